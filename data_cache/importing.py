@@ -1,0 +1,85 @@
+"""Vectors made elsewhere, turned into a cache."""
+
+import hashlib
+import zipfile
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from data_cache.cache import Source
+from data_cache.errors import InputError, blaming, first_line
+from data_cache.hdf5 import check_cache_target, write_cache
+from data_cache.indexing import ClassFacts, SheetPaths, make_index, number_classes
+from data_cache.vectors import Array, as_vectors
+from data_cache.xlsa import read_xlsa
+
+
+def import_files(
+    files: Sequence[Path], output: Path, sheets: SheetPaths, *, source: str | None = None, seed: int = 0
+) -> None:
+    """Write a cache from `.npz` files, or from the xlsa17 pair of `.mat` files."""
+    check_cache_target(output)
+    for file in files:
+        if not file.is_file():
+            raise InputError(f"{file}: no such file")
+    if any(file.suffix.lower() == ".mat" for file in files):
+        features, classes, holdout, facts = read_xlsa(files)
+        blocks = [features]
+    else:
+        blocks, classes, marks, facts = [], [], [], ClassFacts()
+        for file in files:
+            with blaming(file):
+                features, labels, marked = _read_npz(file)
+                if blocks and features.shape[1] != blocks[0].shape[1]:
+                    raise InputError(
+                        f"its width is {features.shape[1]}, but {files[0]} has {blocks[0].shape[1]}"
+                    )
+            blocks.append(features)
+            classes += labels
+            marks.append(marked)
+        holdout = np.concatenate(marks)
+    index = make_index(classes, facts.with_sheets(sheets, number_classes(classes)[0]), holdout, seed)
+    write_cache(output, index, Source(source or _content_hash(blocks), blocks[0].shape[1]), blocks)
+
+
+def _read_npz(path: Path) -> tuple[Array, list[str], Array]:
+    if not zipfile.is_zipfile(path):
+        raise InputError("not an .npz or .mat file, or cut short")
+    try:
+        with np.load(path, allow_pickle=False) as file:
+            arrays = {name: file[name] for name in ("features", "labels", "holdout") if name in file}
+    except (ValueError, zipfile.BadZipFile) as error:
+        raise InputError(f"unreadable ({first_line(error)}); store labels as str, not as objects") from None
+    for name in ("features", "labels"):
+        if name not in arrays:
+            raise InputError(f"it has no array called {name!r}")
+    features = as_vectors(arrays["features"])
+    labels = arrays["labels"].ravel()
+    holdout = arrays.get("holdout", np.zeros(len(features), bool)).ravel()
+    for name, array in (("labels", labels), ("holdout", holdout)):
+        if len(array) != len(features):
+            raise InputError(f"{name!r} has {len(array)} entries for {len(features)} vectors")
+    if not np.isin(holdout, (0, 1)).all():
+        raise InputError("'holdout' must be true or false for each row")
+    return features, _class_names(labels), holdout.astype(bool)
+
+
+def _class_names(labels: Array) -> list[str]:
+    if labels.dtype.kind == "S":
+        labels = np.strings.decode(labels, "utf-8", "replace")
+    elif labels.dtype.kind == "f":
+        if not (np.isfinite(labels) & (labels == labels.round())).all():
+            raise InputError("'labels' must be names or whole numbers")
+        labels = labels.astype(np.int64)
+    names = labels.astype(str).tolist()
+    if "" in names:
+        raise InputError(f"the label of row {names.index('')} is empty")
+    return names
+
+
+def _content_hash(blocks: Sequence[Array]) -> str:
+    digest = hashlib.sha256()
+    for block in blocks:
+        digest.update(block.data)
+    return f"imported@{digest.hexdigest()[:12]}"

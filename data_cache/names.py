@@ -1,0 +1,34 @@
+"""Matching names between folders, sheets and requests. Names themselves are always kept as given."""
+
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterable
+
+
+def canonical(name: str) -> str:
+    """Equal for two spellings of one name: macOS stores accents decomposed, most programs composed."""
+    return unicodedata.normalize("NFC", name)
+
+
+def loose(name: str) -> str:
+    """Blind to what typing, file systems and spreadsheets change: case, separators, leading zeros."""
+    words = re.sub(r"[\s_/:]+", " ", unicodedata.normalize("NFKC", name).casefold()).strip()
+    return words.lstrip("0") or "0" if words.isdecimal() else words.replace("\u2019", "'")
+
+
+class Matcher:
+    """Finds which known name is meant: the same one, or else the only one that is loosely the same."""
+
+    def __init__(self, names: Iterable[str]) -> None:
+        self._exact = {canonical(name): name for name in names}
+        self._loose: dict[str, list[str]] = defaultdict(list)
+        for name in self._exact.values():
+            self._loose[loose(name)].append(name)
+
+    def find(self, name: str) -> str | None:
+        """The known name that `name` means, if there is exactly one."""
+        if (exact := self._exact.get(canonical(name))) is not None:
+            return exact
+        similar = self._loose.get(loose(name), [])
+        return similar[0] if len(similar) == 1 else None

@@ -1,0 +1,55 @@
+"""Progress on stderr: a bar in a terminal, an occasional line in a log, nothing unless INFO is enabled."""
+
+import logging
+import sys
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import TypeVar
+
+log = logging.getLogger(__name__)
+
+T = TypeVar("T")
+_SECONDS_BETWEEN_LINES = 10
+
+
+@contextmanager
+def progress(title: str, total: int, done: int = 0) -> Iterator[Callable[[int], None]]:
+    """Yield a function to call with each amount of work finished."""
+    if log.isEnabledFor(logging.INFO) and sys.stderr.isatty():
+        from rich.console import Console
+        from rich.progress import MofNCompleteColumn, Progress
+
+        with Progress(
+            *Progress.get_default_columns(), MofNCompleteColumn(), console=Console(stderr=True)
+        ) as bar:
+            task = bar.add_task(title, total=total, completed=done)
+            yield lambda amount: bar.advance(task, amount)
+        return
+
+    log.info("%s: %d/%d", title, done, total)
+    reported = time.monotonic()
+
+    def advance(amount: int) -> None:
+        nonlocal done, reported
+        done += amount
+        if time.monotonic() - reported > _SECONDS_BETWEEN_LINES:
+            log.info("%s: %d/%d", title, done, total)
+            reported = time.monotonic()
+
+    yield advance
+
+
+def track(title: str, items: Sequence[T]) -> Iterator[T]:
+    """Iterate with progress."""
+    with progress(title, len(items)) as advance:
+        for item in items:
+            yield item
+            advance(1)
+
+
+def follow(title: str, steps: Iterator[object], total: int) -> None:
+    """Run an iterator of `total` steps to its end, with progress."""
+    with progress(title, total) as advance:
+        for _ in steps:
+            advance(1)

@@ -1,0 +1,48 @@
+"""The one check that feature vectors pass on their way in."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from data_cache.errors import InputError
+
+Array = NDArray[Any]
+
+# A vector's squared length must be an ordinary float32.
+_SHORTEST, _LONGEST = 1e-15, 1e15
+
+
+def as_vectors(values: ArrayLike, width: int | None = None) -> Array:
+    """`values` as a float32 (rows, width) array. One vector counts as a list of one."""
+    try:
+        array = np.asarray(values)
+    except ValueError:
+        raise InputError("the vectors differ in width") from None
+    if array.dtype.kind not in "fiub":
+        raise InputError("vectors must hold numbers only")
+    if array.size == 0:
+        raise InputError("there are no vectors")
+    if array.ndim not in (1, 2):
+        raise InputError(f"expected one vector or a list of vectors, got shape {array.shape}")
+    array = np.atleast_2d(array)
+    if width is not None and array.shape[1] != width:
+        raise InputError(f"the vectors have width {array.shape[1]}, but the model's have width {width}")
+    with np.errstate(over="ignore", invalid="ignore"):
+        vectors = np.require(array, np.float32, ["C", "W"])
+        squares = np.einsum("ij,ij->i", vectors, vectors)
+    usable = (squares >= _SHORTEST**2) & (squares <= _LONGEST**2)
+    if not usable.all():
+        row = int(usable.argmin())
+        raise InputError(f"vector {row} {_fault(array[row])}")
+    return vectors
+
+
+def _fault(vector: Array) -> str:
+    if np.isnan(vector).any():
+        return "holds NaN"
+    if np.isinf(vector).any():
+        return "holds an infinite value"
+    if np.abs(vector).max() > 1:
+        return f"overflows: its length is above {_LONGEST:g}"
+    return "is all zeros, so it has no direction"
