@@ -1,0 +1,108 @@
+"""A loaded backbone: photos in, vectors out."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+import torch
+from torch import nn
+
+from data_cache.bundle import read_bundle
+from data_cache.cache import Source
+from data_cache.devices import cores, pick_device
+from data_cache.errors import InputError, MismatchError
+from data_cache.vectors import Array
+from extractor import batches, networks
+from extractor.decoding import Photo
+from extractor.spec import BackboneChoice, BackboneSpec, Preprocessing
+
+_CPU_PIXELS = 8 * 224**2  # A batch this large keeps a ResNet's activations in the processor's cache.
+_GPU_PIXELS = 128 * 224**2
+
+
+class PhotoError(InputError):
+    """The photo at `position` in a list could not be read, for `reason`."""
+
+    position: int
+    reason: str
+
+
+@dataclass(frozen=True)
+class Backbone:
+    """`weights` is empty for a network that the hub holds."""
+
+    spec: BackboneSpec
+    network: nn.Module
+    weights: dict[str, Array]
+    device: torch.device
+
+    @classmethod
+    def choose(cls, choice: BackboneChoice, device: str = "auto") -> Self:
+        """The backbone that a user asks for."""
+        if choice.folder is not None:
+            manifest, weights = read_bundle(choice.folder, "backbone")
+            return cls.load(choice.applied_to(BackboneSpec.from_json(manifest["spec"])), weights, device)
+        target = pick_device(device)
+        network, spec = networks.from_hub(choice.hub_name, choice.size)
+        return cls(choice.applied_to(spec), networks.for_inference(network).to(target), {}, target)
+
+    @classmethod
+    def load(cls, spec: BackboneSpec, weights: dict[str, Array], device: str = "auto") -> Self:
+        """The backbone that a cache or model was made with."""
+        target = pick_device(device)
+        if spec.stem is None:
+            network, found = networks.from_hub(spec.name, spec.preprocessing.size)
+            if found.weights_hash != spec.weights_hash:
+                raise MismatchError(
+                    f"the hub's {spec.name} has weights {found.weights_hash}, but the vectors were made with "
+                    f"{spec.weights_hash}; extract into a new cache and train again"
+                )
+        else:
+            with torch.device("meta"):
+                network = networks.resnet18(spec.stem)
+            network.load_state_dict({name: torch.tensor(a) for name, a in weights.items()}, assign=True)
+        return cls(spec, networks.for_inference(network).to(target), weights, target)
+
+    @property
+    def source(self) -> Source:
+        """This backbone as caches and models record it."""
+        return Source(self.spec.fingerprint, self.spec.width, asdict(self.spec), self.weights)
+
+    def embed(self, photos: Sequence[Photo]) -> Array:
+        """(photos, width). Raises `PhotoError` at the first photo that cannot be read."""
+        vectors = np.empty((len(photos), self.spec.width), np.float32)
+        steps = self.spec.preprocessing
+        for batch in batches.in_threads(
+            photos, steps, 4 * batch_size(steps, self.device), torch.get_num_threads()
+        ):
+            for row, reason in batch.faults.items():
+                photo = photos[row]
+                error = PhotoError(f"{photo if isinstance(photo, str | Path) else f'image {row}'}: {reason}")
+                error.position, error.reason = row, reason
+                raise error
+            vectors[batch.rows] = self.forward(batch.pixels)
+        return vectors
+
+    def forward(self, pixels: Array | torch.Tensor) -> Array:
+        """Decoded photos, uint8 (photos, size, size, 3), to their vectors."""
+        steps = self.spec.preprocessing
+        parts = (
+            torch.as_tensor(pixels).to(self.device, non_blocking=True).split(batch_size(steps, self.device))
+        )
+        return torch.cat([networks.forward(self.network, part, steps) for part in parts]).cpu().numpy()
+
+
+def batch_size(steps: Preprocessing, device: torch.device) -> int:
+    """How many photos go through the network at once."""
+    return max(1, min(256, (_GPU_PIXELS if device.type == "cuda" else _CPU_PIXELS) // steps.size**2))
+
+
+def decode_for(backbone: Backbone, photos: Sequence[Photo]) -> Iterator[batches.Decoded]:
+    """Decode a long list of photos in the way that keeps `backbone`'s device busiest."""
+    steps = backbone.spec.preprocessing
+    size = batch_size(steps, backbone.device)
+    if backbone.device.type == "cuda":
+        return batches.in_processes(photos, steps, size, max(1, cores() - 1))
+    return batches.in_threads(photos, steps, min(2 * size, 256), cores())

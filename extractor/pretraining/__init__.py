@@ -1,0 +1,1 @@
+"""Training a ResNet18 on the base classes alone."""
