@@ -1,0 +1,20 @@
+"""Vectors to classifiers: the feature space, AFHN, ZSML, the softmax head and their evaluation."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from data_cache.errors import InputError
+
+if TYPE_CHECKING:
+    from hallucinator.classifier import Classifier
+    from hallucinator.evidence import Evidence
+    from hallucinator.model import Model
+
+__all__ = ["Classifier", "Evidence", "InputError", "Model"]
+
+
+def __getattr__(name: str) -> Any:
+    """Import on first use, so that the command line starts without torch."""
+    if name in __all__:
+        return getattr(import_module(f"{__name__}.{name.lower()}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,0 +1,95 @@
+"""Building one classifier, or one set of hallucinations, from checked evidence."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+import torch
+
+from data_cache.errors import InputError, listing
+from data_cache.names import canonical
+from data_cache.vectors import Array
+from hallucinator.classifier import Classifier, FitOptions
+from hallucinator.evidence import Checked
+from hallucinator.fitter import Fitter
+from hallucinator.novelty import Novelty
+from hallucinator.space import InverseSpace, unit
+from hallucinator.support import Support
+
+
+def build_classifier(
+    fitter: Fitter, evidence: Mapping[str, Checked], support: Support, options: FitOptions, fingerprint: str
+) -> Classifier:
+    """Base classes come first, and evidence under one of their labels is added to it."""
+    labels = list(evidence)
+    if options.include_base and fitter.base is not None:
+        kept = [
+            number for number, name in enumerate(fitter.base.names) if canonical(name) not in options.excluded
+        ]
+        names = [fitter.base.names[number] for number in kept]
+        columns = {canonical(name): column for column, name in enumerate(names)}
+        labels = names + [label for label in evidence if canonical(label) not in columns]
+        columns = {canonical(label): column for column, label in enumerate(labels)}
+        places = torch.tensor([columns[canonical(label)] for label in evidence], dtype=torch.int64)
+        support = fitter.base.joined(torch.tensor(kept, dtype=torch.int64), support, places)
+    if not labels:
+        raise InputError("a classifier needs at least one class")
+    if options.n_synthetic == 0 and (support.is_base.any() or not support.counts.all()):
+        raise InputError(
+            "n_synthetic is 0, but base classes and classes without photos consist of synthetic features"
+        )
+
+    weights, bias = (tensor[0] for tensor in fitter.fit(support, options.n_synthetic, options.seed))
+    novelty: Novelty | None
+    if fitter.calibration is None:
+        temperature, novelty = 1.0, Novelty.from_shots(support, weights)
+    else:
+        temperature = fitter.calibration.temperature(len(labels))
+        novelty = Novelty.calibrated(fitter.calibration, support)
+    space = fitter.generators.space
+    return Classifier(
+        tuple(map(str, labels)), space, weights, bias, temperature, novelty, evidence, options, fingerprint
+    )
+
+
+def carry_over(
+    classifier: Classifier, fitter: Fitter, added: list[str], removed: list[str]
+) -> tuple[dict[str, Checked], FitOptions]:
+    """The evidence and options that outlive a change to `classifier`.
+
+    A base class that a retrained model no longer has lives on as the one vector that its weights point at.
+    """
+    own = {canonical(label) for label in classifier.labels}
+    if absent := [label for label in removed if canonical(label) not in own]:
+        raise InputError(f"the classifier has no class {listing(absent)}")
+    gone = {canonical(label) for label in removed}
+    base = {canonical(name) for name in fitter.base.names} if fitter.base else set()
+    accounted = gone | {canonical(label) for label in classifier.evidence} | base
+    evidence = {label: each for label, each in classifier.evidence.items() if canonical(label) not in gone}
+    if orphans := [
+        column for column, label in enumerate(classifier.labels) if canonical(label) not in accounted
+    ]:
+        vectors = classifier.space.inverse()(classifier.weights[orphans]).numpy()
+        evidence |= {
+            classifier.labels[column]: Checked(v[None]) for column, v in zip(orphans, vectors, strict=True)
+        }
+    excluded = (set(classifier.options.excluded) - {canonical(label) for label in added}) | (gone & base)
+    return evidence, replace(classifier.options, excluded=tuple(sorted(excluded)))
+
+
+def backbone_features(
+    fitter: Fitter,
+    inverse: InverseSpace,
+    evidence: Mapping[str, Checked],
+    support: Support,
+    n: int,
+    seed: int,
+) -> dict[str, Array]:
+    """Hallucinations in the backbone's own space, as long as the class's shots or else as base features."""
+    usual = fitter.base.length if fitter.base else 1.0
+    lengths = [
+        np.linalg.norm(e.features, axis=1).mean() if len(e.features) else usual for e in evidence.values()
+    ]
+    features = unit(inverse(fitter.generators.hallucinate(support, n, seed).features[0]))
+    features.mul_(torch.tensor(lengths, dtype=torch.float32)[:, None, None])
+    return dict(zip(evidence, features.numpy(), strict=True))

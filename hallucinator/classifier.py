@@ -1,0 +1,192 @@
+"""A fitted classifier: immutable, self-contained, and able to be changed later without its photos."""
+
+import json
+import os
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any, Self, TypedDict
+
+import numpy as np
+import safetensors.numpy
+import torch
+from numpy.typing import ArrayLike
+from safetensors import SafetensorError
+
+from data_cache.atomic import write_bytes
+from data_cache.bundle import pack
+from data_cache.errors import InputError, blaming
+from data_cache.formats import check_header, header
+from data_cache.vectors import Array, as_vectors
+from hallucinator.evidence import Checked
+from hallucinator.novelty import Novelty
+from hallucinator.parts import dump, restore
+from hallucinator.space import Space
+
+
+class Candidate(TypedDict):
+    """A class and its probability."""
+
+    label: str
+    probability: float
+
+
+class Prediction(Candidate):
+    """The likeliest class, whether the photo is probably of none of them, and the ranking."""
+
+    unknown: bool
+    top: list[Candidate]
+
+
+@dataclass(frozen=True)
+class FitOptions:
+    """How a classifier was fitted. `excluded` are base classes that have been removed from it."""
+
+    include_base: bool = False
+    n_synthetic: int | None = None
+    seed: int = 0
+    excluded: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Classifier:
+    """`softmax((space(x) @ weights.T + bias) / temperature)`. Made by `Model.fit`."""
+
+    _labels: tuple[str, ...]
+    space: Space
+    weights: torch.Tensor
+    bias: torch.Tensor
+    temperature: float
+    novelty: Novelty | None
+    evidence: Mapping[str, Checked]
+    options: FitOptions
+    fingerprint: str
+
+    def __repr__(self) -> str:
+        return f"<Classifier of {len(self._labels)} classes on {self.fingerprint}>"
+
+    @property
+    def labels(self) -> list[str]:
+        """The classes, in the order of `predict_proba`'s columns."""
+        return list(self._labels)
+
+    def logits(self, features: ArrayLike) -> Array:
+        """(queries, classes), before the temperature."""
+        queries = torch.from_numpy(as_vectors(features, self.weights.shape[1]))
+        return torch.nn.functional.linear(self.space(queries), self.weights, self.bias).numpy()
+
+    def predict_proba(self, features: ArrayLike) -> Array:
+        """(queries, classes), from backbone vectors."""
+        return self._probabilities(self.logits(features))
+
+    def predict(self, features: ArrayLike) -> list[str]:
+        """The likeliest label of each vector."""
+        return [self._labels[column] for column in self.logits(features).argmax(1).tolist()]
+
+    def classify(
+        self, features: ArrayLike, top_k: int = 5, false_reject_rate: float = 0.05
+    ) -> list[Prediction]:
+        """The `predictions` of `POST /classify`. About `false_reject_rate` of known photos come out `unknown`."""
+        if top_k < 1:
+            raise InputError("top_k must be at least 1")
+        if not 0 <= false_reject_rate < 1:
+            raise InputError("false_reject_rate must be at least 0 and below 1")
+        logits = self.logits(features)
+        unknown = (
+            self.novelty.is_unknown(logits, false_reject_rate)
+            if self.novelty
+            else np.zeros(len(logits), bool)
+        )
+        ranking = torch.from_numpy(logits).topk(min(top_k, len(self._labels))).indices.numpy()
+        chances = np.take_along_axis(self._probabilities(logits), ranking, 1)
+        predictions: list[Prediction] = []
+        for columns, values, strange in zip(
+            ranking.tolist(), chances.tolist(), unknown.tolist(), strict=True
+        ):
+            top = [
+                Candidate(label=self._labels[c], probability=p) for c, p in zip(columns, values, strict=True)
+            ]
+            predictions.append(
+                {"label": top[0]["label"], "probability": values[0], "unknown": strange, "top": top}
+            )
+        return predictions
+
+    def summary(self) -> dict[str, Any]:
+        """The classes, what each is known by, and how they were fitted."""
+        return {
+            "labels": self.labels,
+            "classes": [
+                {
+                    "label": label,
+                    "shots": len(e.features),
+                    "attributes": e.attributes,
+                    "description": e.description,
+                }
+                for label, e in self.evidence.items()
+            ],
+            "include_base": self.options.include_base,
+            "n_synthetic": self.options.n_synthetic,
+            "seed": self.options.seed,
+            "fingerprint": self.fingerprint,
+        }
+
+    def to_bytes(self) -> bytes:
+        """One safetensors file, described in docs/formats.md."""
+        shots = [
+            np.empty((0, self.weights.shape[1]), np.float32),
+            *(e.features for e in self.evidence.values()),
+        ]
+        arrays = {"weights": self.weights.numpy(), "bias": self.bias.numpy(), "shots": np.concatenate(shots)}
+        fields = {
+            **header("classifier"),
+            "labels": self.labels,
+            "temperature": self.temperature,
+            "space": dump(self.space, "space", arrays),
+            "novelty": dump(self.novelty, "novelty", arrays),
+            "options": asdict(self.options),
+            "summary": self.summary(),
+        }
+        return pack(arrays, {"classifier": json.dumps(fields)})
+
+    @classmethod
+    def from_bytes(cls, data: bytes) -> Self:
+        """The inverse of `to_bytes`."""
+        try:
+            arrays = safetensors.numpy.load(data)
+            metadata = json.loads(data[8 : 8 + int.from_bytes(data[:8], "little")]).get("__metadata__", {})
+            fields = json.loads(metadata.get("classifier", "{}"))
+        except (SafetensorError, ValueError):
+            raise InputError("cut short, or some other file than a classifier") from None
+        check_header(fields, "classifier")
+        classes, options = fields["summary"]["classes"], fields["options"]
+        shots = np.split(arrays["shots"], np.cumsum([each["shots"] for each in classes], dtype=int))
+        return cls(
+            tuple(fields["labels"]),
+            restore(fields["space"], arrays),
+            torch.tensor(arrays["weights"]),
+            torch.tensor(arrays["bias"]),
+            fields["temperature"],
+            restore(fields["novelty"], arrays),
+            {
+                c["label"]: Checked(rows, c["attributes"], c["description"])
+                for c, rows in zip(classes, shots, strict=False)
+            },
+            FitOptions(**{**options, "excluded": tuple(options["excluded"])}),
+            fields["summary"]["fingerprint"],
+        )
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write one file at exactly `path`."""
+        write_bytes(Path(path), self.to_bytes())
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> Self:
+        """Read a file from `save` or from `GET /classifiers/{name}/file`. It needs no model."""
+        with blaming(path):
+            if not Path(path).is_file():
+                raise InputError("no such classifier file")
+            return cls.from_bytes(Path(path).read_bytes())
+
+    def _probabilities(self, logits: Array) -> Array:
+        odds = np.exp((logits - logits.max(1, keepdims=True)) / self.temperature)
+        return odds / odds.sum(1, keepdims=True)

@@ -1,0 +1,1 @@
+"""Scores on test classes, always beside simple baselines on the same episodes."""

@@ -1,0 +1,113 @@
+"""Zero-shot baselines, whose settings and seen-class offset are chosen on validation classes like the model's."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cached_property
+from itertools import product
+
+import torch
+from torch import Tensor
+
+from hallucinator.dataset import Dataset
+from hallucinator.metrics import best_seen_offset, per_class_accuracy
+from hallucinator.pool import Pool
+from hallucinator.space import Space, unit
+from hallucinator.tuned import fitting
+from hallucinator.tuned.choosing import choose_prior, choose_space
+from hallucinator.tuned.generators import Tuned
+from hallucinator.tuned.settings import ShotSettings, TunedSettings
+from hallucinator.validation import Validation
+
+Scorer = Callable[[Tensor, Tensor], tuple[Tensor, Tensor]]
+"""From backbone vectors and the unseen classes' semantics, to logits of the seen and of the unseen classes."""
+
+_ESZSL_GRID = [10.0**power for power in range(-3, 4)]
+
+
+def generalised_logits(
+    scorer: Scorer, base: Pool, seen: Pool, unseen: Pool, kind: str
+) -> tuple[Tensor, Tensor, Tensor]:
+    """Logits and targets of the rows of `seen` and `unseen` among all classes, and which classes are seen."""
+    logits = torch.cat(scorer(torch.cat([seen.features, unseen.features]), unseen.semantics[kind].values), 1)
+    is_seen = torch.arange(logits.shape[1], device=logits.device) < len(base.names)
+    return (
+        logits,
+        torch.cat([seen.places_among(base.names)[seen.labels], len(base.names) + unseen.labels]),
+        is_seen,
+    )
+
+
+class Baselines:
+    """Fitted on `base`, the same rows as the model."""
+
+    def __init__(self, data: Dataset, base: Pool) -> None:
+        self._data, self._base = data, base
+
+    @cached_property
+    def space(self) -> Space:
+        """The space that suits nearest-mean classification best."""
+        return Space.fit_each(self._base, [self._tuning_fit.settings.shrinkage])[0]
+
+    def closed_form(self, kind: str) -> Scorer:
+        """Nearest direction in the space: to a seen class's mean, or to an unseen class's kernel ridge prior."""
+        data, trial = self._data, self._tuning_fit
+        validation = Validation(data.validation.mapped(trial.space), data.seed)
+        trial = choose_prior(trial, data.tuning.mapped(trial.space), validation, kind, crowding=False)
+
+        def scorer(space: Space, pool: Pool) -> Scorer:
+            mapped = pool.mapped(space)
+            prior, _ = fitting.fit_prior(mapped, kind, trial.settings.priors[kind])
+            return lambda queries, rows: (
+                (points := space(queries)) @ unit(mapped.means).T,
+                points @ prior(rows).T,
+            )
+
+        return self._with_offset(scorer(trial.space, data.tuning), scorer(self.space, self._base), kind)
+
+    def eszsl(self, kind: str) -> Scorer:
+        """ESZSL (Romera-Paredes and Torr, 2015): a bilinear form with a ridge on either side."""
+        trial, validation = _eszsl(self._data.tuning, kind), self._data.validation.having([kind])
+
+        def accuracy(ridges: tuple[float, float]) -> float:
+            _, logits = trial(*ridges)(validation.features, validation.semantics[kind].values)
+            return float(per_class_accuracy(logits.argmax(1) == validation.labels, validation.labels))
+
+        ridges = max(product(_ESZSL_GRID, _ESZSL_GRID), key=accuracy)
+        return self._with_offset(trial(*ridges), _eszsl(self._base, kind)(*ridges), kind)
+
+    @cached_property
+    def _tuning_fit(self) -> Tuned:
+        plain = replace(TunedSettings(), shots=ShotSettings(floor=None))
+        return choose_space(self._data.tuning, self._data.validation, plain, self._data.seed)
+
+    def _with_offset(self, trial: Scorer, final: Scorer, kind: str) -> Scorer:
+        data, offset = self._data, 0.0
+        if data.seen_validation.names:
+            case = generalised_logits(
+                trial, data.tuning, data.seen_validation, data.validation.having([kind]), kind
+            )
+            offset = best_seen_offset([case])
+
+        def shifted(queries: Tensor, rows: Tensor) -> tuple[Tensor, Tensor]:
+            seen, unseen = final(queries, rows)
+            return seen + offset, unseen
+
+        return shifted
+
+
+def _eszsl(base: Pool, kind: str) -> Callable[[float, float], Scorer]:
+    """Solved in both eigenbases, so that each pair of ridges costs one division."""
+    told = base.having([kind])
+    features, rows = unit(told.features), unit(told.semantics[kind].values)
+    feature_values, feature_axes = torch.linalg.eigh((features.T @ features).double())
+    row_values, row_axes = torch.linalg.eigh((rows.T @ rows).double())
+    target = feature_axes.T @ (features.T @ rows[told.labels]).double() @ row_axes
+
+    def scorer(gamma: float, lambda_: float) -> Scorer:
+        form = (
+            feature_axes @ (target / (feature_values[:, None] + gamma) / (row_values + lambda_)) @ row_axes.T
+        ).float()
+        seen = form @ unit(base.semantics[kind].values).T
+        return lambda queries, unseen: ((points := unit(queries)) @ seen, points @ (form @ unit(unseen).T))
+
+    return scorer

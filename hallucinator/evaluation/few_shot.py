@@ -1,0 +1,88 @@
+"""Seeded N-way K-shot episodes, and methods to score on them."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Self
+
+import torch
+from torch import Tensor
+
+from hallucinator.head import linear_svm
+from hallucinator.pool import Pool
+from hallucinator.space import unit
+from hallucinator.support import Support
+from hallucinator.validation import Linear
+
+_VALUES_PER_BATCH = 2_500_000  # This many stay in a processor's cache.
+_Z_95 = 1.96
+
+
+@dataclass(frozen=True)
+class Episodes:
+    """`classes` (episodes, n_way) of a pool, with `shots` and `queries` (episodes, n_way, .) as its rows."""
+
+    classes: Tensor
+    shots: Tensor
+    queries: Tensor
+
+    @classmethod
+    def draw(cls, pool: Pool, count: int, n_way: int, n_shot: int, n_query: int, seed: int) -> Self:
+        """Fewer ways or queries than asked are drawn only if the pool is too small for them."""
+        random = torch.Generator().manual_seed(seed)
+        classes = pool.draw_classes(count, min(n_way, len(pool.names)), random)
+        n_rows = min(n_shot + n_query, int(pool.counts.min()))
+        rows = torch.cat([pool.draw_rows(part, n_rows, random) for part in classes.split(200)])
+        return cls(classes, rows[..., :n_shot], rows[..., n_shot:])
+
+    def accuracies(
+        self, pool: Pool, linear: Linear, kinds: Iterable[str] = (), n_synthetic: int = 0
+    ) -> Tensor:
+        """Each episode's accuracy. `pool` is the one drawn from, in the space that `linear` works in."""
+        _, n_way, n_query = self.queries.shape
+        values = n_way * (self.shots.shape[2] + max(n_query, n_synthetic)) * pool.features.shape[1]
+        size = max(1, _VALUES_PER_BATCH * (64 if pool.features.is_cuda else 1) // values)
+        targets = torch.arange(n_way, device=self.classes.device).repeat_interleave(n_query)
+        results = []
+        for classes, shots, queries in zip(
+            *(t.split(size) for t in (self.classes, self.shots, self.queries)), strict=True
+        ):
+            weights, bias = linear(pool.even_support(classes, shots, kinds))
+            features = torch.nn.functional.embedding(queries.flatten(1), pool.features)
+            results.append(
+                (torch.baddbmm(bias[..., None], weights, features.mT).argmax(1) == targets).float().mean(1)
+            )
+        return torch.cat(results)
+
+
+def nearest_direction(support: Support) -> tuple[Tensor, Tensor]:
+    """The class whose shots' mean has the largest cosine."""
+    return unit(support.means), torch.zeros_like(support.means[..., 0])
+
+
+def nearest_mean(support: Support) -> tuple[Tensor, Tensor]:
+    """The class whose shots' mean is nearest."""
+    return support.means, -support.means.square().sum(-1) / 2
+
+
+def svm(support: Support) -> tuple[Tensor, Tensor]:
+    """A linear SVM on the shots alone."""
+    return linear_svm(support.shots, support.owners)
+
+
+def simpleshot_space(base_mean: Tensor) -> Callable[[Tensor], Tensor]:
+    """SimpleShot (Wang et al., 2019) subtracts the base classes' mean and normalises, then takes the nearest mean."""
+    return lambda features: unit(features - base_mean)
+
+
+def summarise(accuracies: Tensor, ours: Tensor | None = None) -> dict[str, float]:
+    """The mean in percent with its 95% interval, and the same for the paired gain of `ours` over it."""
+
+    def estimate(values: Tensor) -> tuple[float, float]:
+        return round(100 * float(values.mean()), 2), round(
+            100 * _Z_95 * float(values.std()) / len(values) ** 0.5, 2
+        )
+
+    result = dict(zip(("accuracy", "interval"), estimate(accuracies), strict=True))
+    if ours is not None:
+        result |= dict(zip(("gain", "gain_interval"), estimate(ours - accuracies), strict=True))
+    return result

@@ -1,0 +1,65 @@
+"""Deciding that a photo belongs to none of a classifier's classes."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from data_cache.vectors import Array
+from hallucinator.calibration import RATES, Calibration
+from hallucinator.parts import Part
+from hallucinator.space import unit
+from hallucinator.support import Support
+
+_FEWEST_SHOTS = 3
+
+
+@dataclass(frozen=True, eq=False)
+class Novelty(Part):
+    """A photo's familiarity is `(logit - typical) / width` for the class that wins it.
+
+    Known photos fall below `thresholds` at the `RATES`.
+    """
+
+    typical: Tensor
+    width: Tensor
+    thresholds: Tensor
+
+    @classmethod
+    def calibrated(cls, calibration: Calibration, support: Support) -> Self:
+        """As measured on validation classes with such evidence."""
+        return cls(*calibration.winning_logits(support), calibration.thresholds)
+
+    @classmethod
+    def from_shots(cls, support: Support, weights: Tensor) -> Self | None:
+        """With no validation classes: score each shot against the others of its class, and fit Student's t.
+
+        Returns None if too few shots have company.
+        """
+        from scipy.special import stdtrit
+
+        shots, owners, counts = support.shots[0], support.owners, support.counts
+        others = support.means[0, owners] * counts[owners, None] - shots
+        cosines = (shots * unit(others)).sum(1)[counts[owners] > 1]
+        if len(cosines) < _FEWEST_SHOTS:
+            return None
+        scale = (weights * unit(support.means[0])).sum(1)  # The logit of a cosine of one.
+        deviation = (cosines.std() * (1 + 1 / len(cosines)) ** 0.5).clamp_min(0.01)
+        thresholds = torch.tensor(stdtrit(len(cosines) - 1, np.minimum(RATES, 0.9999)), dtype=torch.float32)
+        # A single shot is a poorer centre than the rest, and pairs show by how much no better than this.
+        typical = torch.where(counts > 1, cosines.mean(), cosines.mean() - deviation)
+        return cls(scale * typical, scale.abs() * deviation, thresholds)
+
+    def familiarity(self, logits: Array) -> Array:
+        """(queries,), higher for photos more like the classes."""
+        winners = logits.argmax(1)
+        return (logits.max(1) - self.typical.numpy()[winners]) / self.width.numpy()[winners]
+
+    def is_unknown(self, logits: Array, false_reject_rate: float) -> Array:
+        """Marks about that share of known photos, and more of the others."""
+        threshold = (
+            np.interp(false_reject_rate, RATES, self.thresholds.numpy()) if false_reject_rate else -np.inf
+        )
+        return self.familiarity(logits) < threshold

@@ -1,0 +1,98 @@
+"""The `paper` recipe: AFHN and ZSML as published, on the backbone's raw features."""
+
+from dataclasses import dataclass, field
+
+import torch
+from torch import Tensor
+
+from data_cache.progress import follow
+from hallucinator import afhn, zsml
+from hallucinator.head import HeadSettings
+from hallucinator.networks import Mlp, seeded_noise
+from hallucinator.parts import Part
+from hallucinator.pool import Pool
+from hallucinator.space import Space, unit
+from hallucinator.support import SHOTS, Hallucination, Support
+
+
+@dataclass(frozen=True, eq=False)
+class PaperSettings(Part):
+    """`real_is_another_member` departs from Eq. 4, whose real sample is the prototype itself."""
+
+    few_shot: afhn.AfhnSettings = field(default_factory=afhn.AfhnSettings)
+    zero_shot: zsml.ZsmlSettings = field(default_factory=zsml.ZsmlSettings)
+    head: HeadSettings = field(
+        default_factory=lambda: HeadSettings(300, scale=1.0, penalty=1 / 300, steps=30)
+    )
+    n_shot: int = 1
+    real_is_another_member: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Paper(Part):
+    """One generator for shots, and one for each kind of semantics."""
+
+    space: Space
+    head: HeadSettings
+    networks: dict[str, Mlp]
+
+    def hallucinate(self, support: Support, n: int, seed: int) -> Hallucination:
+        """A class with several kinds of evidence draws from their generators in turn.
+
+        A base class with semantics is generated from them alone, as ZSML does for seen classes.
+        """
+        means = support.means
+        conditions = {
+            kind: (_condition(each.values), each.present) for kind, each in support.semantics.items()
+        }
+        told = torch.stack(
+            [torch.zeros_like(support.is_base), *(mask for _, mask in conditions.values())]
+        ).any(0)
+        conditions[SHOTS] = means, (support.counts > 0) & ~(support.is_base & told)
+        masks = torch.stack([mask for _, mask in conditions.values()])
+        turns = torch.arange(n, device=means.device) % masks.sum(0)[:, None]
+        features = means.new_empty(*means.shape[:2], n, means.shape[2])
+        for (kind, (condition, mask)), turn in zip(conditions.items(), masks.cumsum(0) - 1, strict=True):
+            if mask.any():
+                network, own = self.networks[kind], mask[:, None] & (turns == turn[:, None])
+                fakes = network(condition[:, mask], seeded_noise(n, network.noise_width, seed, means.device))
+                features[:, own] = fakes[:, own[mask]]
+        return Hallucination(features, torch.zeros_like(means), means.new_zeros(means.shape[:2]))
+
+
+def fit(base: Pool, settings: PaperSettings) -> Paper:
+    """Train every generator on backbone vectors. The last ReLU is kept only if no feature is negative."""
+    rectified = bool(base.features.min() >= 0)
+    networks = {SHOTS: _train_afhn(base, settings, rectified)}
+    for kind in base.semantics:
+        networks[kind] = _train_zsml(base.having([kind]), kind, settings.zero_shot, rectified)
+    return Paper(Space(), settings.head, networks)
+
+
+def _condition(values: Tensor) -> Tensor:
+    """Rows of unit length, as the benchmarks distribute attributes, enlarged to stand beside the noise."""
+    return unit(values) * values.shape[-1] ** 0.5
+
+
+def _train_afhn(base: Pool, recipe: PaperSettings, rectified: bool) -> Mlp:
+    settings, width = recipe.few_shot, base.features.shape[1]
+    generator = Mlp.create(width, [width, settings.hidden, width], base.features.device, rectified=rectified)
+
+    def draw() -> afhn.Tasks:
+        classes = base.draw_classes(settings.tasks, min(settings.n_way, len(base.names)))
+        rows = base.features[base.draw_rows(classes, recipe.n_shot + settings.n_query)]
+        prototype, query = rows[..., : recipe.n_shot, :].mean(-2), rows[..., recipe.n_shot :, :]
+        real = query[..., :2, :] if recipe.real_is_another_member else prototype[..., None, :]
+        return afhn.Tasks(prototype, real, query)
+
+    follow("AFHN", afhn.train(generator, draw, settings), settings.steps)
+    return generator.frozen()
+
+
+def _train_zsml(base: Pool, kind: str, settings: zsml.ZsmlSettings, rectified: bool) -> Mlp:
+    conditions = _condition(base.semantics[kind].values)
+    columns, width = conditions.shape[1], base.features.shape[1]
+    widths = [columns, settings.hidden, settings.hidden, width]
+    generator = Mlp.create(columns, widths, base.features.device, rectified=rectified)
+    follow(f"ZSML on {kind}", zsml.train(generator, base, conditions, settings), settings.steps)
+    return generator.frozen()

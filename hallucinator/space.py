@@ -1,0 +1,65 @@
+"""The space that classifiers work in: centred, whitened by the variation within base classes, unit length."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import torch
+from torch import Tensor
+
+from hallucinator.parts import Part
+from hallucinator.pool import Pool
+
+
+def unit(vectors: Tensor) -> Tensor:
+    """Each vector at length one. A zero vector stays zero."""
+    return vectors / torch.linalg.vector_norm(vectors, dim=-1, keepdim=True).clamp_min(1e-20)
+
+
+@dataclass(frozen=True, eq=False)
+class Space(Part):
+    """`unit((unit(x) - mean) @ whitening)`. Without `mean` it is the backbone's own space, untouched."""
+
+    mean: Tensor | None = None
+    whitening: Tensor | None = None
+
+    @classmethod
+    def fit_each(cls, base: Pool, shrinkages: list[float | None]) -> list[Self]:
+        """One space for each shrinkage: that many mean eigenvalues are added to every eigenvalue."""
+        mean = unit(base.features).mean(0)
+        if all(shrinkage is None for shrinkage in shrinkages):
+            return [cls(mean) for _ in shrinkages]
+        variances, axes = base.mapped(cls(mean)).within_class_axes()
+        level = variances.mean() + 1e-12
+        return [
+            cls(mean, None if shrinkage is None else axes * (variances / level + shrinkage).rsqrt() @ axes.T)
+            for shrinkage in shrinkages
+        ]
+
+    def __call__(self, features: Tensor) -> Tensor:
+        """Backbone vectors (..., width) in this space."""
+        if self.mean is None:
+            return features
+        centred = unit(features) - self.mean
+        return unit(centred if self.whitening is None else centred @ self.whitening)
+
+    def inverse(self) -> "InverseSpace":
+        """The way back, which is worth keeping: it inverts a matrix."""
+        matrix = None if self.whitening is None else torch.linalg.inv(self.whitening.double()).float()
+        return InverseSpace(self.mean, matrix)
+
+
+@dataclass(frozen=True)
+class InverseSpace:
+    """Recovers a backbone vector up to its length."""
+
+    mean: Tensor | None
+    colouring: Tensor | None
+
+    def __call__(self, points: Tensor) -> Tensor:
+        """The unit vector that the space maps to each point: where the ray from `mean` meets the sphere."""
+        if self.mean is None:
+            return points
+        rays = unit(points if self.colouring is None else points @ self.colouring)
+        along = rays @ self.mean
+        reach = (along**2 + 1 - self.mean @ self.mean).clamp_min(0).sqrt() - along
+        return torch.addcmul(self.mean, reach[..., None], rays)

@@ -1,0 +1,60 @@
+"""Optimiser steps that run as they are on the CPU and as a CUDA graph on a GPU."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+_WARM_UP_CALLS = 3
+
+
+class Adam:
+    """Adam on a fixed list of tensors, with a rate that a captured graph can see change."""
+
+    def __init__(self, parameters: list[Tensor], rate: float, momentum: float = 0.5) -> None:
+        self._parameters, self._initial_rate = parameters, rate
+        self._rate = torch.tensor(rate, device=parameters[0].device)
+        self._adam = torch.optim.Adam(
+            parameters, self._rate, (momentum, 0.999), fused=True, capturable=self._rate.is_cuda
+        )
+
+    def scale_rate(self, factor: float) -> None:
+        """Set the rate to `factor` times the first."""
+        self._rate.fill_(self._initial_rate * factor)
+
+    def gradients(self, loss: Tensor) -> tuple[Tensor, ...]:
+        """The gradients of `loss` with respect to these parameters alone."""
+        return torch.autograd.grad(loss, self._parameters, materialize_grads=True)
+
+    def apply(self, gradients: tuple[Tensor, ...]) -> None:
+        """One update."""
+        for parameter, gradient in zip(self._parameters, gradients, strict=True):
+            parameter.grad = gradient.contiguous()
+        self._adam.step()
+
+    def minimise(self, loss: Tensor) -> None:
+        """One update against `loss`."""
+        self.apply(self.gradients(loss))
+
+
+def graphed(step: Callable[[], None], device: torch.device) -> Callable[[], None]:
+    """`step`, which must keep its shapes and never read from the device, replayed as one graph on CUDA."""
+    if device.type != "cuda":
+        return step
+    graph, stream, calls = torch.cuda.CUDAGraph(), torch.cuda.Stream(device), 0
+
+    def run() -> None:
+        nonlocal calls
+        calls += 1
+        if calls <= _WARM_UP_CALLS:
+            stream.wait_stream(torch.cuda.current_stream(device))
+            with torch.cuda.stream(stream):
+                step()
+            torch.cuda.current_stream(device).wait_stream(stream)
+            return
+        if calls == _WARM_UP_CALLS + 1:
+            with torch.cuda.graph(graph, stream=stream):
+                step()
+        graph.replay()
+
+    return run

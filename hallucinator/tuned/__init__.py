@@ -1,0 +1,1 @@
+"""The default recipe: a hallucinated feature is `centre(evidence) + spread(centre, z)` in a fitted space."""

@@ -1,0 +1,44 @@
+"""The `hallucinate` command. Nothing heavy is imported until a command needs it."""
+
+import logging
+import sys
+
+from typer import Typer
+
+from data_cache import commands as cache
+from data_cache.errors import InputError, first_line
+from extractor import commands as extractor
+from hallucinator import commands as hallucinator
+
+app = Typer(
+    help="Add a class to an image classifier from a few photos, an attribute row or a sentence.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+for command in (
+    extractor.pretrain,
+    extractor.extract,
+    cache.import_,
+    cache.inspect,
+    hallucinator.train,
+    hallucinator.evaluate,
+):
+    app.command(command.__name__.rstrip("_"))(command)
+
+
+def main() -> None:
+    """Run a command, with progress on stderr and one line for any error that is not a bug."""
+    for package in ("data_cache", "extractor", "hallucinator", "service"):
+        logger = logging.getLogger(package)
+        logger.addHandler(logging.StreamHandler())
+        logger.setLevel(logging.INFO)
+        logger.propagate = False
+    try:
+        app(prog_name="hallucinate")
+    except InputError as error:
+        sys.exit(f"Error: {' '.join(str(error).splitlines())}")
+    except OSError as error:
+        place = f"{error.filename}: " if error.filename else ""
+        sys.exit(f"Error: {place}{error.strerror or first_line(error)}")
