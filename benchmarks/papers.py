@@ -48,9 +48,7 @@ def one_shot(name: str, linear: Linear, *pools: Pool) -> None:
     for pool in pools:
         episodes = few_shot.Episodes.draw(pool, EPISODES, 5, 1, 15, seed=0)
         cells.append(
-            "{accuracy:.2f} +/- {interval:.2f}".format(
-                **few_shot.summarise(episodes.accuracies(pool, linear, (), 300))
-            )
+            "{accuracy:.2f} +/- {interval:.2f}".format(**few_shot.summarise(episodes.accuracies(pool, linear, (), 300)))
         )
     print(f"{name:44}", *cells, sep="   ", flush=True)
 
@@ -58,9 +56,7 @@ def one_shot(name: str, linear: Linear, *pools: Pool) -> None:
 def afhn(data: Dataset, steps: int | None) -> None:
     base, test = data.keeping([]).base("train"), data.test([])
     one_shot("linear SVM", few_shot.svm, test)
-    one_shot(
-        "SimpleShot", few_shot.nearest_mean, test.mapped(few_shot.simpleshot_space(base.features.mean(0)))
-    )
+    one_shot("SimpleShot", few_shot.nearest_mean, test.mapped(few_shot.simpleshot_space(base.features.mean(0))))
     for name, switches in {
         "CR": Ablations(cwgan=False, anti_collapse=False),
         "cWGAN": Ablations(classification=False, anti_collapse=False),
@@ -110,17 +106,13 @@ def zsml(data: Dataset, steps: int | None) -> None:
             logits = Fitter(replace(generators, head=head)).logits(
                 test.zero_shot_support(ATTRIBUTES), test.features[None]
             )
-            cells.append(
-                f"{head.kind} {100 * per_class_accuracy(logits[0].argmax(1) == test.labels, test.labels):.2f}"
-            )
+            cells.append(f"{head.kind} {100 * per_class_accuracy(logits[0].argmax(1) == test.labels, test.labels):.2f}")
         print(f"{name:24}", *cells, sep="   ", flush=True)
 
 
 if __name__ == "__main__":
     studies = {study.__name__: study for study in (afhn, attempts, zsml)}
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("study", choices=studies)
     parser.add_argument("cache", type=Path)
     parser.add_argument("--steps", type=int)

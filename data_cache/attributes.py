@@ -72,9 +72,7 @@ class Schema:
             raise InputError(f"got {len(raw)} attributes, but the model has {len(self.columns)}")
         else:
             named = dict(zip(self.columns, raw, strict=True))
-        return {
-            column: _check(column, named[column], categories) for column, categories in self.columns.items()
-        }
+        return {column: _check(column, named[column], categories) for column, categories in self.columns.items()}
 
     def encode(self, row: Mapping[str, Value]) -> Array:
         """A row checked by `by_name`, as numbers in the order of `names`."""

@@ -27,8 +27,7 @@ def import_(
 
 
 def inspect(
-    path: Annotated[Path, Argument(help="A cache, model, backbone or saved classifier.")],
-    as_json: AsJson = False,
+    path: Annotated[Path, Argument(help="A cache, model, backbone or saved classifier.")], as_json: AsJson = False
 ) -> None:
     """Show what a cache, model, backbone or classifier holds."""
     from data_cache.summary import as_text, summarise

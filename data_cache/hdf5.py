@@ -39,9 +39,7 @@ def write_cache(path: Path, index: Index, source: Source, blocks: Iterable[Array
             written += len(block)
         if written != len(features):
             raise RuntimeError(f"got {written} vectors for {len(features)} rows")
-        file.attrs.update(
-            header("cache"), fingerprint=source.fingerprint, backbone=json.dumps(source.backbone)
-        )
+        file.attrs.update(header("cache"), fingerprint=source.fingerprint, backbone=json.dumps(source.backbone))
         for name, weight in source.weights.items():
             file[f"backbone_weights/{name}"] = weight
         _write_index(file, index)
@@ -64,9 +62,7 @@ def open_cache(path: Path) -> Iterator[h5py.File]:
         except PermissionError:
             raise InputError("no permission to read it") from None
         except OSError:
-            fault = (
-                "the cache is cut short or damaged" if h5py.is_hdf5(path) else "some other file, not a cache"
-            )
+            fault = "the cache is cut short or damaged" if h5py.is_hdf5(path) else "some other file, not a cache"
             raise InputError(fault) from None
     with file:
         with blaming(path):
@@ -98,9 +94,7 @@ def read_index(file: h5py.File) -> Index:
         schema = Schema(**json.loads(file["attribute_schema"][()]))
         attributes = Attributes(schema, file["attributes"][()], file["has_attributes"][()])
     if "paths" in file:
-        files = Files(
-            strings("paths"), *(file[f"file_{name}"][()] for name in ("stamps", "digests", "depths"))
-        )
+        files = Files(strings("paths"), *(file[f"file_{name}"][()] for name in ("stamps", "digests", "depths")))
     return Index(
         labels=file["labels"][()],
         holdout=file["holdout"][()],

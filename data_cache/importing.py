@@ -32,9 +32,7 @@ def import_files(
             with blaming(file):
                 features, labels, marked = _read_npz(file)
                 if blocks and features.shape[1] != blocks[0].shape[1]:
-                    raise InputError(
-                        f"its width is {features.shape[1]}, but {files[0]} has {blocks[0].shape[1]}"
-                    )
+                    raise InputError(f"its width is {features.shape[1]}, but {files[0]} has {blocks[0].shape[1]}")
             blocks.append(features)
             classes += labels
             marks.append(marked)

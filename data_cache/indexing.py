@@ -88,9 +88,7 @@ def make_index(row_classes: Sequence[str], facts: ClassFacts, holdout: Array | N
         values = np.stack([facts.attributes.get(name, blank) for name in names])
         attributes = Attributes(facts.schema, values, np.array([name in facts.attributes for name in names]))
     descriptions = [facts.descriptions.get(name, "") for name in names] if facts.descriptions else None
-    return Index(
-        labels, holdout & can_hold[labels], names, split, bool(facts.split), attributes, descriptions
-    )
+    return Index(labels, holdout & can_hold[labels], names, split, bool(facts.split), attributes, descriptions)
 
 
 def _encode(schema: Schema, name: str, row: Mapping[str, Value]) -> Array:
@@ -115,8 +113,6 @@ def _report_alike(path: Path, rows: Mapping[str, Array]) -> None:
     for name, row in rows.items():
         groups[row.tobytes()].append(name)
     if alike := [name for group in groups.values() if len(group) > 1 for name in group]:
-        log.warning(
-            "%s gives equal rows to %s; attributes alone cannot tell them apart", path, listing(alike)
-        )
+        log.warning("%s gives equal rows to %s; attributes alone cannot tell them apart", path, listing(alike))
     if zero := [name for name, row in rows.items() if len(row) > 1 and not row.any()]:
         log.warning("%s has only zeros for %s; they are taken as real values", path, listing(zero))

@@ -20,9 +20,7 @@ def progress(title: str, total: int, done: int = 0) -> Iterator[Callable[[int], 
         from rich.console import Console
         from rich.progress import MofNCompleteColumn, Progress
 
-        with Progress(
-            *Progress.get_default_columns(), MofNCompleteColumn(), console=Console(stderr=True)
-        ) as bar:
+        with Progress(*Progress.get_default_columns(), MofNCompleteColumn(), console=Console(stderr=True)) as bar:
             task = bar.add_task(title, total=total, completed=done)
             yield lambda amount: bar.advance(task, amount)
         return

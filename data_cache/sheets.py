@@ -117,11 +117,7 @@ def _name_column(header: list[str], body: list[Row], known: Matcher) -> int:
     titles = [loose(title) for title in header]
     if "class" in titles:
         return titles.index("class")
-    candidates = [
-        0,
-        *(titles.index(title) for title in _NAME_HEADERS if title in titles),
-        *range(len(header)),
-    ]
+    candidates = [0, *(titles.index(title) for title in _NAME_HEADERS if title in titles), *range(len(header))]
     return next((i for i in candidates if any(known.find(cells[i]) for _, cells in body)), 0)
 
 

@@ -53,9 +53,7 @@ def _check_size(cells: int) -> None:
 
 def _text(data: bytes) -> Iterator[list[str]]:
     _check_size(max(data.count(mark.encode()) for mark in _DELIMITERS + "\n\r"))
-    decoded = charset_normalizer.from_bytes(
-        data, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1
-    ).best()
+    decoded = charset_normalizer.from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best()
     text = str(decoded or "")
     if data and (not text or "\0" in text):
         raise InputError("not a CSV, TSV or xlsx file; save it as CSV UTF-8")

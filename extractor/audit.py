@@ -22,18 +22,14 @@ def report_copies(index: Index, files: Files) -> None:
         pair = (originals[copy], copy)
         splits = [index.class_split[index.labels[row]] for row in pair]
         leak = f", in a {splits[0]} and a {splits[1]} class" if splits[0] != splits[1] else ""
-        log.warning(
-            "The same photo is under two classes%s: %s and %s", leak, *(files.paths[row] for row in pair)
-        )
+        log.warning("The same photo is under two classes%s: %s and %s", leak, *(files.paths[row] for row in pair))
     if len(copies) > _MOST_LISTED:
         log.warning("%d more photos are under two classes", len(copies) - _MOST_LISTED)
 
 
 def report_seen_classes(index: Index, trained_on: Sequence[str]) -> None:
     """Name the validation and test classes that the backbone was pretrained on."""
-    if seen := sorted(
-        {index.class_names[number] for number in index.classes("val", "test")} & set(trained_on)
-    ):
+    if seen := sorted({index.class_names[number] for number in index.classes("val", "test")} & set(trained_on)):
         log.warning(
             "The backbone was pretrained on %s, so their scores will be too high; "
             "give pretrain and extract the same --split and --seed",

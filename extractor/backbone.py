@@ -74,9 +74,7 @@ class Backbone:
         """(photos, width). Raises `PhotoError` at the first photo that cannot be read."""
         vectors = np.empty((len(photos), self.spec.width), np.float32)
         steps = self.spec.preprocessing
-        for batch in batches.in_threads(
-            photos, steps, 4 * batch_size(steps, self.device), torch.get_num_threads()
-        ):
+        for batch in batches.in_threads(photos, steps, 4 * batch_size(steps, self.device), torch.get_num_threads()):
             for row, reason in batch.faults.items():
                 photo = photos[row]
                 error = PhotoError(f"{photo if isinstance(photo, str | Path) else f'image {row}'}: {reason}")
@@ -88,9 +86,7 @@ class Backbone:
     def forward(self, pixels: Array | torch.Tensor) -> Array:
         """Decoded photos, uint8 (photos, size, size, 3), to their vectors."""
         steps = self.spec.preprocessing
-        parts = (
-            torch.as_tensor(pixels).to(self.device, non_blocking=True).split(batch_size(steps, self.device))
-        )
+        parts = torch.as_tensor(pixels).to(self.device, non_blocking=True).split(batch_size(steps, self.device))
         return torch.cat([networks.forward(self.network, part, steps) for part in parts]).cpu().numpy()
 
 

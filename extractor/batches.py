@@ -29,9 +29,7 @@ class Decoded:
         return Decoded(self.rows, self.pixels.pin_memory(), self.digests, self.faults)
 
 
-def in_threads(
-    photos: Sequence[Photo], steps: Preprocessing, batch_size: int, threads: int
-) -> Iterator[Decoded]:
+def in_threads(photos: Sequence[Photo], steps: Preprocessing, batch_size: int, threads: int) -> Iterator[Decoded]:
     """Decode each batch on `threads` cores when it is asked for, so as not to compete with the network."""
     with ThreadPoolExecutor(threads) as pool:
         apply = pool.map if min(threads, len(photos)) > 1 else map
@@ -40,9 +38,7 @@ def in_threads(
             yield _collect(steps, start, list(results))
 
 
-def in_processes(
-    photos: Sequence[Photo], steps: Preprocessing, batch_size: int, workers: int
-) -> Iterator[Decoded]:
+def in_processes(photos: Sequence[Photo], steps: Preprocessing, batch_size: int, workers: int) -> Iterator[Decoded]:
     """Decode ahead in worker processes, which pass uint8 through shared memory, to keep a GPU fed."""
     import torch
     from torch.utils.data import DataLoader

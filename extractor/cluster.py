@@ -47,9 +47,7 @@ def embed_on_cluster(
     try:
         import ray
     except ImportError:
-        raise InputError(
-            "--cluster needs Ray; install feature-hallucinator with the `cluster` extra"
-        ) from None
+        raise InputError("--cluster needs Ray; install feature-hallucinator with the `cluster` extra") from None
     try:
         session = ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
     except (ConnectionError, ValueError) as error:

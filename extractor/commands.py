@@ -12,13 +12,9 @@ from extractor.spec import DEFAULT_BACKBONE, BackboneChoice, Framing, Stem
 
 Images = Annotated[Path, Argument(metavar="IMAGES", help="A folder of class_name/photo.jpg.")]
 BackboneName = Annotated[str, Option(help="A timm model's name, or a folder made by pretrain.")]
-Size = Annotated[
-    int | None, Option(min=16, max=1024, help="The side, in pixels, that photos are brought to.")
-]
+Size = Annotated[int | None, Option(min=16, max=1024, help="The side, in pixels, that photos are brought to.")]
 FramingOption = Annotated[Framing | None, Option(help="How a photo becomes square. Default: crop.")]
-BitDepth = Annotated[
-    int | None, Option(help="The bits used in 16-bit files. Default: measured over the photos.")
-]
+BitDepth = Annotated[int | None, Option(help="The bits used in 16-bit files. Default: measured over the photos.")]
 Cluster = Annotated[str | None, Option(help="The address of a Ray cluster to embed on, or auto.")]
 
 
@@ -28,9 +24,7 @@ def pretrain(
     split: SplitSheet = None,
     recipe: Annotated[RecipeName, Option(help="paper follows AFHN's section 4.1.")] = "tuned",
     epochs: Annotated[int | None, Option(min=1, help="Default: 150 tuned, 100 paper.")] = None,
-    batch_size: Annotated[
-        int | None, Option(min=8, help="Over all processes. Default: 256 tuned, 128 paper.")
-    ] = None,
+    batch_size: Annotated[int | None, Option(min=8, help="Over all processes. Default: 256 tuned, 128 paper.")] = None,
     size: Size = None,
     stem: Annotated[Stem | None, Option(help="ResNet18's first layers. Default: by the size.")] = None,
     framing: FramingOption = None,
@@ -63,9 +57,6 @@ def extract(
     from data_cache.indexing import SheetPaths
     from extractor import job
 
-    choice, sheets = (
-        BackboneChoice(backbone, size, framing, bit_depth),
-        SheetPaths(attributes, descriptions, split),
-    )
+    choice, sheets = (BackboneChoice(backbone, size, framing, bit_depth), SheetPaths(attributes, descriptions, split))
     tally = job.extract(images, output, choice, sheets, device=device, cluster=cluster, seed=seed)
     print(f"{output}: {tally.embedded} photos embedded, {tally.reused} reused, {tally.skipped} skipped")

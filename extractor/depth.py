@@ -18,19 +18,11 @@ def deep_samples(image: Image.Image, data: bytes | None) -> Array | None:
         return np.atleast_3d(imagecodecs.png_decode(data))
     if image.mode.startswith("I"):
         return np.atleast_3d(np.asarray(image))
-    if (
-        data is not None
-        and isinstance(image, TiffImagePlugin.TiffImageFile)
-        and image.mode in ("RGB", "RGBA")
-    ):
+    if data is not None and isinstance(image, TiffImagePlugin.TiffImageFile) and image.mode in ("RGB", "RGBA"):
         tags = image.tag_v2
         if 16 in tags.get(TiffImagePlugin.BITSPERSAMPLE, ()):
             samples = imagecodecs.tiff_decode(data)
-            return (
-                np.moveaxis(samples, 0, -1)
-                if tags.get(TiffImagePlugin.PLANAR_CONFIGURATION) == 2
-                else samples
-            )
+            return np.moveaxis(samples, 0, -1) if tags.get(TiffImagePlugin.PLANAR_CONFIGURATION) == 2 else samples
     return None
 
 

@@ -44,9 +44,7 @@ class PhotoFolder:
         """The readable photos' rows, and their index. Lists the unreadable ones, and fails if they are many."""
         for row, fault in sorted(faults.items()):
             log.warning("Skipped %s: %s", self.root / self.paths[row], fault)
-        if len(faults) > max(_TOLERATED_FAULTS, _TOLERATED_SHARE * len(self.paths)) or len(faults) == len(
-            self.paths
-        ):
+        if len(faults) > max(_TOLERATED_FAULTS, _TOLERATED_SHARE * len(self.paths)) or len(faults) == len(self.paths):
             row = min(faults)
             raise InputError(
                 f"{len(faults)} of the {len(self.paths)} photos in {self.root} are unreadable, "
@@ -66,15 +64,11 @@ def scan(root: Path) -> PhotoFolder:
     walker = _Walker(root)
     paths = sorted(walker.photos(root, "", frozenset()), key=canonical)
     if walker.ignored:
-        log.warning(
-            "Ignored %d files and folders that are hidden, not photos, or in no class", walker.ignored
-        )
+        log.warning("Ignored %d files and folders that are hidden, not photos, or in no class", walker.ignored)
     if not paths:
         raise InputError(f"{root} holds no photos in class folders; lay it out as class_name/photo.jpg")
     tops = [path.partition("/")[0] for path in paths]
-    if not all(
-        top.casefold() in SPLIT_WORDS and path.count("/") > 1 for top, path in zip(tops, paths, strict=True)
-    ):
+    if not all(top.casefold() in SPLIT_WORDS and path.count("/") > 1 for top, path in zip(tops, paths, strict=True)):
         return PhotoFolder(root, paths, tops, [False] * len(paths))
     return _divided(root, paths, [SPLIT_WORDS[top.casefold()] for top in tops])
 

@@ -55,11 +55,7 @@ def extract(
     check_cache_target(output)
     folder = scan(images)
     facts = folder.facts(sheets)
-    with (
-        exclusive(output),
-        open_journal(beside(output, "journal")) as journal,
-        open_previous(output) as previous,
-    ):
+    with exclusive(output), open_journal(beside(output, "journal")) as journal, open_previous(output) as previous:
         for abandoned in output.parent.glob(f".{glob.escape(output.name)}.*.partial"):
             abandoned.unlink()
         job = _Job(folder, choice, journal, previous, device)
@@ -79,12 +75,7 @@ class _Job:
     """Knows where each photo's vector is: in the previous cache, in the journal, or yet to be computed."""
 
     def __init__(
-        self,
-        folder: PhotoFolder,
-        choice: BackboneChoice,
-        journal: Journal,
-        previous: Previous | None,
-        device: str,
+        self, folder: PhotoFolder, choice: BackboneChoice, journal: Journal, previous: Previous | None, device: str
     ) -> None:
         self._folder, self._journal, self._previous, self._device = folder, journal, previous, device
         self._backbone: Backbone | None = None
@@ -113,9 +104,7 @@ class _Job:
             paths = [str(self._folder.root.absolute() / self._folder.paths[row]) for row in rows]
             with progress("Embedding", len(self._keys), len(self._keys) - len(rows)) as advance:
                 for batch, vectors in self._embedded(paths, cluster):
-                    self._journal.add_vectors(
-                        [self._keys[rows[i]] for i in batch.rows], batch.digests, vectors
-                    )
+                    self._journal.add_vectors([self._keys[rows[i]] for i in batch.rows], batch.digests, vectors)
                     faults |= {rows[i]: fault for i, fault in batch.faults.items()}
                     advance(len(batch.rows) + len(batch.faults))
         return faults
@@ -189,9 +178,7 @@ class _Job:
             return
         from extractor.backbone import Backbone, decode_for
 
-        backbone = replace(
-            self._backbone or Backbone.load(self.spec, self.weights, self._device), spec=self.spec
-        )
+        backbone = replace(self._backbone or Backbone.load(self.spec, self.weights, self._device), spec=self.spec)
         for batch in decode_for(backbone, paths):
             yield batch, backbone.forward(batch.pixels) if batch.rows else nothing
 

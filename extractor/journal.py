@@ -54,9 +54,7 @@ class Journal:
 
     def digest(self, key: Key) -> bytes | None:
         """The file's hash, if this version of it has been embedded."""
-        row = self._database.execute(
-            "SELECT digest FROM vectors WHERE path = ? AND stamp = ?", key
-        ).fetchone()
+        row = self._database.execute("SELECT digest FROM vectors WHERE path = ? AND stamp = ?", key).fetchone()
         return row[0] if row else None
 
     def add_vectors(self, keys: Iterable[Key], digests: Sequence[bytes], vectors: Array) -> None:

@@ -83,9 +83,7 @@ def hash_weights(weights: Mapping[str, Tensor]) -> str:
 
 def normalised(images: Tensor, steps: Preprocessing) -> Tensor:
     """(batch, 3, height, width) on a scale of 0 to 255, as the network expects it."""
-    mean, std = (
-        255 * torch.tensor([steps.mean, steps.std]).to(images.device, non_blocking=True)[..., None, None]
-    )
+    mean, std = 255 * torch.tensor([steps.mean, steps.std]).to(images.device, non_blocking=True)[..., None, None]
     return (images - mean).div_(std)
 
 

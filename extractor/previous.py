@@ -42,7 +42,5 @@ def open_previous(path: Path) -> Iterator[Previous | None]:
     with open_cache(path) as file:
         index, backbone = read_index(file), read_source(file, weights=False).backbone
         yield (
-            Previous(file, BackboneSpec.from_json(backbone), index, index.files)
-            if backbone and index.files
-            else None
+            Previous(file, BackboneSpec.from_json(backbone), index, index.files) if backbone and index.files else None
         )

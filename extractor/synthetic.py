@@ -54,9 +54,7 @@ def _badge(pattern: str, colour: str, shape: str, random: np.random.Generator) -
     corners, indent = _SHAPES[shape]
     angles = np.arange(corners) * 2 * np.pi / corners + np.pi / 2 + random.normal(0, 0.2)
     radii = random.uniform(0.36, 0.5) * _CANVAS * np.resize([1, indent], corners)
-    points = (
-        _CANVAS / 2 + random.normal(0, 5, 2) + radii[:, None] * np.stack([np.cos(angles), -np.sin(angles)], 1)
-    )
+    points = _CANVAS / 2 + random.normal(0, 5, 2) + radii[:, None] * np.stack([np.cos(angles), -np.sin(angles)], 1)
     outline = Image.new("L", size)
     ImageDraw.Draw(outline).polygon(points.ravel().tolist(), fill=255)
 

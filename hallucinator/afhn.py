@@ -67,17 +67,13 @@ def anti_collapse_loss(fake: Tensor, noise: Tensor) -> Tensor:
     return 1 / (diversity.abs() + _SMALLEST_DIVERSITY)
 
 
-def generator_loss(
-    fake: Tensor, noise: Tensor, tasks: Tasks, critic: Mlp | None, settings: AfhnSettings
-) -> Tensor:
+def generator_loss(fake: Tensor, noise: Tensor, tasks: Tasks, critic: Mlp | None, settings: AfhnSettings) -> Tensor:
     """Eq. 8, as the generator minimises it."""
     loss = fake.new_zeros(())
     if critic is not None:
         loss = loss + 2 * adversarial_loss(critic, tasks.condition, fake)
     if settings.classification_weight:
-        loss = loss + settings.classification_weight * classification_loss(
-            fake, tasks.query, settings.temperature
-        )
+        loss = loss + settings.classification_weight * classification_loss(fake, tasks.query, settings.temperature)
     if settings.anti_collapse_weight:
         loss = loss + settings.anti_collapse_weight * anti_collapse_loss(fake, noise)
     return loss
@@ -87,11 +83,7 @@ def train(generator: Generator, draw: Callable[[], Tasks], settings: AfhnSetting
     """Algorithm 1. Trains `generator` in place, and yields the number of steps taken after each."""
     sample = draw()
     device, width = sample.real.device, sample.real.shape[-1]
-    critic = (
-        Mlp.create(sample.condition.shape[-1], [width, settings.hidden, 1], device)
-        if settings.cwgan
-        else None
-    )
+    critic = Mlp.create(sample.condition.shape[-1], [width, settings.hidden, 1], device) if settings.cwgan else None
     optimisers = [Adam(part.trainable(), settings.rate) for part in (generator, critic) if part is not None]
 
     def hallucinate(tasks: Tasks) -> tuple[Tensor, Tensor]:

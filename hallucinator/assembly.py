@@ -23,9 +23,7 @@ def build_classifier(
     """Base classes come first, and evidence under one of their labels is added to it."""
     labels = list(evidence)
     if options.include_base and fitter.base is not None:
-        kept = [
-            number for number, name in enumerate(fitter.base.names) if canonical(name) not in options.excluded
-        ]
+        kept = [number for number, name in enumerate(fitter.base.names) if canonical(name) not in options.excluded]
         names = [fitter.base.names[number] for number in kept]
         columns = {canonical(name): column for column, name in enumerate(names)}
         labels = names + [label for label in evidence if canonical(label) not in columns]
@@ -35,9 +33,7 @@ def build_classifier(
     if not labels:
         raise InputError("a classifier needs at least one class")
     if options.n_synthetic == 0 and (support.is_base.any() or not support.counts.all()):
-        raise InputError(
-            "n_synthetic is 0, but base classes and classes without photos consist of synthetic features"
-        )
+        raise InputError("n_synthetic is 0, but base classes and classes without photos consist of synthetic features")
 
     weights, bias = (tensor[0] for tensor in fitter.fit(support, options.n_synthetic, options.seed))
     novelty: Novelty | None
@@ -66,30 +62,19 @@ def carry_over(
     base = {canonical(name) for name in fitter.base.names} if fitter.base else set()
     accounted = gone | {canonical(label) for label in classifier.evidence} | base
     evidence = {label: each for label, each in classifier.evidence.items() if canonical(label) not in gone}
-    if orphans := [
-        column for column, label in enumerate(classifier.labels) if canonical(label) not in accounted
-    ]:
+    if orphans := [column for column, label in enumerate(classifier.labels) if canonical(label) not in accounted]:
         vectors = classifier.space.inverse()(classifier.weights[orphans]).numpy()
-        evidence |= {
-            classifier.labels[column]: Checked(v[None]) for column, v in zip(orphans, vectors, strict=True)
-        }
+        evidence |= {classifier.labels[column]: Checked(v[None]) for column, v in zip(orphans, vectors, strict=True)}
     excluded = (set(classifier.options.excluded) - {canonical(label) for label in added}) | (gone & base)
     return evidence, replace(classifier.options, excluded=tuple(sorted(excluded)))
 
 
 def backbone_features(
-    fitter: Fitter,
-    inverse: InverseSpace,
-    evidence: Mapping[str, Checked],
-    support: Support,
-    n: int,
-    seed: int,
+    fitter: Fitter, inverse: InverseSpace, evidence: Mapping[str, Checked], support: Support, n: int, seed: int
 ) -> dict[str, Array]:
     """Hallucinations in the backbone's own space, as long as the class's shots or else as base features."""
     usual = fitter.base.length if fitter.base else 1.0
-    lengths = [
-        np.linalg.norm(e.features, axis=1).mean() if len(e.features) else usual for e in evidence.values()
-    ]
+    lengths = [np.linalg.norm(e.features, axis=1).mean() if len(e.features) else usual for e in evidence.values()]
     features = unit(inverse(fitter.generators.hallucinate(support, n, seed).features[0]))
     features.mul_(torch.tensor(lengths, dtype=torch.float32)[:, None, None])
     return dict(zip(evidence, features.numpy(), strict=True))

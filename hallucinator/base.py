@@ -28,12 +28,7 @@ class Base(Part):
         """Summarise backbone vectors."""
         length = float(pool.features.norm(dim=1).mean())
         return cls(
-            pool.names,
-            pool.mapped(space).means,
-            pool.counts.float(),
-            pool.semantics,
-            pool.features.mean(0),
-            length,
+            pool.names, pool.mapped(space).means, pool.counts.float(), pool.semantics, pool.features.mean(0), length
         )
 
     def joined(self, classes: Tensor, support: Support, places: Tensor | None = None) -> Support:

@@ -30,9 +30,7 @@ def calibrate(trials: list[Trial], n_rows: int) -> Calibration:
 
     winners = [_balanced(trial, level, log_gain, offset).max(1) for trial in trials]
     logits = torch.cat([winner.values for winner in winners])
-    design = torch.cat(
-        [with_ways(t.traits, len(t.traits))[w.indices] for t, w in zip(trials, winners, strict=True)]
-    )
+    design = torch.cat([with_ways(t.traits, len(t.traits))[w.indices] for t, w in zip(trials, winners, strict=True)])
     typical = _regress(design, logits)
     misses = logits - design @ typical
     log_width = _regress(design, (misses.abs() + 0.1 * misses.std() + 1e-6).log())
@@ -48,9 +46,7 @@ def _balanced(trial: Trial, level: float, log_gain: Tensor, offset: Tensor) -> T
 def _most_likely(trials: list[Trial], level: float, n_rows: int) -> tuple[Tensor, Tensor, float]:
     contests = [trial for trial in trials if len(trial.traits) > 1]
     # Each class counts equally, however many queries it brought.
-    shares = [
-        1 / torch.bincount(trial.targets, minlength=len(trial.traits)).clamp_min(1) for trial in contests
-    ]
+    shares = [1 / torch.bincount(trial.targets, minlength=len(trial.traits)).clamp_min(1) for trial in contests]
     log_gain, offset = torch.zeros(_N_TRAITS, requires_grad=True), torch.zeros(_N_TRAITS, requires_grad=True)
     cooling = torch.zeros((), requires_grad=True)
     optimiser = torch.optim.LBFGS([log_gain, offset, cooling], max_iter=60, line_search_fn="strong_wolfe")
@@ -65,9 +61,7 @@ def _most_likely(trials: list[Trial], level: float, n_rows: int) -> tuple[Tensor
             )
             for trial, share in zip(contests, shares, strict=True)
         ]
-        prior = (
-            log_gain.square().sum() + (offset / _OFFSET_PRIOR_WIDTH).square().sum() + (5 * cooling).square()
-        )
+        prior = log_gain.square().sum() + (offset / _OFFSET_PRIOR_WIDTH).square().sum() + (5 * cooling).square()
         total = torch.stack(losses).mean() + _PRIOR_WEIGHT * prior / n_rows
         total.backward()
         return total.detach()

@@ -21,8 +21,7 @@ def traits(support: Support) -> Tensor:
     """(classes, 6): base; attributes alone; sentence alone; shots; 1 / shots; 1 / shots if helped by either."""
     absent = torch.zeros_like(support.is_base)
     told = [
-        support.semantics[kind].present if kind in support.semantics else absent
-        for kind in (ATTRIBUTES, DESCRIPTIONS)
+        support.semantics[kind].present if kind in support.semantics else absent for kind in (ATTRIBUTES, DESCRIPTIONS)
     ]
     ways_told = told[0].float() + told[1]
     alone = (support.counts == 0) / ways_told.clamp_min(1)
@@ -36,9 +35,7 @@ def traits(support: Support) -> Tensor:
 def with_ways(class_traits: Tensor, ways: float) -> Tensor:
     """(classes, 13): the traits, and how they change as more classes compete."""
     crowd = math.log(ways)
-    return torch.cat(
-        [class_traits, class_traits * crowd, torch.full_like(class_traits[:, :1], crowd**2 / 4)], 1
-    )
+    return torch.cat([class_traits, class_traits * crowd, torch.full_like(class_traits[:, :1], crowd**2 / 4)], 1)
 
 
 @dataclass(frozen=True, eq=False)

@@ -83,32 +83,20 @@ class Classifier:
         """The likeliest label of each vector."""
         return [self._labels[column] for column in self.logits(features).argmax(1).tolist()]
 
-    def classify(
-        self, features: ArrayLike, top_k: int = 5, false_reject_rate: float = 0.05
-    ) -> list[Prediction]:
+    def classify(self, features: ArrayLike, top_k: int = 5, false_reject_rate: float = 0.05) -> list[Prediction]:
         """The `predictions` of `POST /classify`. About `false_reject_rate` of known photos come out `unknown`."""
         if top_k < 1:
             raise InputError("top_k must be at least 1")
         if not 0 <= false_reject_rate < 1:
             raise InputError("false_reject_rate must be at least 0 and below 1")
         logits = self.logits(features)
-        unknown = (
-            self.novelty.is_unknown(logits, false_reject_rate)
-            if self.novelty
-            else np.zeros(len(logits), bool)
-        )
+        unknown = self.novelty.is_unknown(logits, false_reject_rate) if self.novelty else np.zeros(len(logits), bool)
         ranking = torch.from_numpy(logits).topk(min(top_k, len(self._labels))).indices.numpy()
         chances = np.take_along_axis(self._probabilities(logits), ranking, 1)
         predictions: list[Prediction] = []
-        for columns, values, strange in zip(
-            ranking.tolist(), chances.tolist(), unknown.tolist(), strict=True
-        ):
-            top = [
-                Candidate(label=self._labels[c], probability=p) for c, p in zip(columns, values, strict=True)
-            ]
-            predictions.append(
-                {"label": top[0]["label"], "probability": values[0], "unknown": strange, "top": top}
-            )
+        for columns, values, strange in zip(ranking.tolist(), chances.tolist(), unknown.tolist(), strict=True):
+            top = [Candidate(label=self._labels[c], probability=p) for c, p in zip(columns, values, strict=True)]
+            predictions.append({"label": top[0]["label"], "probability": values[0], "unknown": strange, "top": top})
         return predictions
 
     def summary(self) -> dict[str, Any]:
@@ -116,12 +104,7 @@ class Classifier:
         return {
             "labels": self.labels,
             "classes": [
-                {
-                    "label": label,
-                    "shots": len(e.features),
-                    "attributes": e.attributes,
-                    "description": e.description,
-                }
+                {"label": label, "shots": len(e.features), "attributes": e.attributes, "description": e.description}
                 for label, e in self.evidence.items()
             ],
             "include_base": self.options.include_base,
@@ -132,10 +115,7 @@ class Classifier:
 
     def to_bytes(self) -> bytes:
         """One safetensors file, described in docs/formats.md."""
-        shots = [
-            np.empty((0, self.weights.shape[1]), np.float32),
-            *(e.features for e in self.evidence.values()),
-        ]
+        shots = [np.empty((0, self.weights.shape[1]), np.float32), *(e.features for e in self.evidence.values())]
         arrays = {"weights": self.weights.numpy(), "bias": self.bias.numpy(), "shots": np.concatenate(shots)}
         fields = {
             **header("classifier"),

@@ -12,12 +12,8 @@ from hallucinator.options import DEFAULT_TEXT_MODEL, FitOn, HeadKind, MetaLearni
 
 ModelOutput = Annotated[Path, Option("--output", "-o", help="The model folder to write.")]
 RecipeOption = Annotated[RecipeName, Option(help="paper is AFHN and ZSML as published.")]
-FitOnOption = Annotated[
-    FitOn | None, Option(help="The base classes. Default: train+val with --split, else all.")
-]
-Steps = Annotated[
-    int | None, Option(min=1, help="Steps of each adversarial training. Default: the recipe's.")
-]
+FitOnOption = Annotated[FitOn | None, Option(help="The base classes. Default: train+val with --split, else all.")]
+Steps = Annotated[int | None, Option(min=1, help="Steps of each adversarial training. Default: the recipe's.")]
 Samples = Annotated[int | None, Option(min=2, help="Learn from only this many rows of each seen class.")]
 TextModel = Annotated[str, Option(help="The sentence-transformers model that embeds descriptions.")]
 Cwgan = Annotated[bool, Option(help="paper: AFHN's critic.")]
@@ -81,9 +77,7 @@ def evaluate(
     from hallucinator.model import Model
 
     protocol = scores.Protocol(episodes, ways, tuple(shots or (1, 5)), queries, seed)
-    result = scores.evaluate(
-        read_cache(cache), Model.load(model), protocol, device, figures=report is not None
-    )
+    result = scores.evaluate(read_cache(cache), Model.load(model), protocol, device, figures=report is not None)
     print(json.dumps(result, indent=2) if as_json else tables.as_text(result))
     if report is not None:
         from hallucinator.evaluation.report import write_report

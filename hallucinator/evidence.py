@@ -51,9 +51,7 @@ def check_labels(labels: Iterable[str]) -> None:
         if not isinstance(label, str) or not label.strip():
             raise InputError("a class's label must be text, and not empty")
         if len(label) > MAX_LABEL_LENGTH or any(unicodedata.category(c) in ("Cc", "Cs") for c in label):
-            raise InputError(
-                f"a label is one line of at most {MAX_LABEL_LENGTH} characters, unlike {quote(label)}"
-            )
+            raise InputError(f"a label is one line of at most {MAX_LABEL_LENGTH} characters, unlike {quote(label)}")
         if canonical(label) in seen:
             raise InputError(f"the label {quote(label)} is given twice")
         seen.add(canonical(label))
@@ -68,9 +66,7 @@ def semantics_of(rows: Sequence[Any], encode: Callable[[list[Any]], Array]) -> S
     return Semantics(torch.from_numpy(values), torch.from_numpy(present))
 
 
-def support_of(
-    classes: Sequence[Checked], semantics: dict[str, Semantics], space: Space, width: int
-) -> Support:
+def support_of(classes: Sequence[Checked], semantics: dict[str, Semantics], space: Space, width: int) -> Support:
     """A single episode."""
     shots = np.concatenate([np.empty((0, width), np.float32), *(each.features for each in classes)])
     counts = torch.tensor([len(each.features) for each in classes], dtype=torch.int64)

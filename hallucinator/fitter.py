@@ -36,7 +36,7 @@ class NoGenerators(Part):
     @classmethod
     def create(cls, width: int) -> Self:
         """Uncentred cosines lie close together, so they are scaled up further than those in a fitted space."""
-        return cls(Space(torch.zeros(width)), HeadSettings(n_synthetic=0, scale=30, penalty=100, steps=10))
+        return cls(Space(torch.zeros(width)), HeadSettings(n_synthetic=0, scale=40, penalty=10, steps=10))
 
     def hallucinate(self, support: Support, n: int, seed: int) -> Hallucination:
         """No features."""
@@ -55,18 +55,14 @@ class Fitter(Part):
     def fit(self, support: Support, n_synthetic: int | None = None, seed: int = 0) -> tuple[Tensor, Tensor]:
         """Weights (episodes, classes, width) and biases, balanced between kinds of evidence if calibrated."""
         head = self.generators.head
-        fakes = self.generators.hallucinate(
-            support, head.n_synthetic if n_synthetic is None else n_synthetic, seed
-        )
+        fakes = self.generators.hallucinate(support, head.n_synthetic if n_synthetic is None else n_synthetic, seed)
         weights, bias = fit_head(support, fakes, head)
         if self.calibration is None:
             return weights, bias
         gain, offset = self.calibration.balance(support)
         return weights * gain[:, None], bias * gain + offset
 
-    def logits(
-        self, support: Support, queries: Tensor, n_synthetic: int | None = None, seed: int = 0
-    ) -> Tensor:
+    def logits(self, support: Support, queries: Tensor, n_synthetic: int | None = None, seed: int = 0) -> Tensor:
         """(episodes, queries, classes) for queries (episodes, queries, width) in the space."""
         weights, bias = self.fit(support, n_synthetic, seed)
         return torch.baddbmm(bias[:, None], queries, weights.mT)

@@ -1,5 +1,6 @@
 """The classifier fitted on real and hallucinated features, for a batch of episodes at once."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,12 +16,12 @@ _TINY = 1e-12
 
 @dataclass(frozen=True, eq=False)
 class HeadSettings(Part):
-    """Logits are `scale * (weights @ x + bias)`. `penalty` is that of one shot a class, and falls with more."""
+    """Logits are `scale * (weights @ x + bias)`. With more shots, the penalty falls and the steps grow."""
 
     n_synthetic: int = 20
     scale: float = 15.0
     penalty: float = 100.0
-    steps: int = 4
+    steps: int = 3
     kind: HeadKind = "softmax"
 
 
@@ -28,16 +29,13 @@ def fit_head(support: Support, fakes: Hallucination, settings: HeadSettings) -> 
     """Weights (episodes, classes, width) and biases (episodes, classes) that give logits."""
     n_classes, n_synthetic = fakes.features.shape[1:3]
     features = torch.cat([support.shots, fakes.features.flatten(1, 2)], 1)
-    owners = torch.cat(
-        [support.owners, torch.arange(n_classes, device=features.device).repeat_interleave(n_synthetic)]
-    )
+    owners = torch.cat([support.owners, torch.arange(n_classes, device=features.device).repeat_interleave(n_synthetic)])
     if settings.kind == "svm" and n_classes > 1:
         return linear_svm(features, owners)
-    penalty = settings.penalty / max(1, len(support.owners) / n_classes) / settings.scale**2
+    shots = max(1, len(support.owners) / n_classes)
+    penalty, steps = settings.penalty / shots / settings.scale**2, settings.steps * math.ceil(math.sqrt(shots / 10))
     bias = settings.scale * fakes.bias
-    return softmax_regression(
-        features, owners, settings.scale * fakes.weights, bias, penalty, settings.steps
-    ), bias
+    return softmax_regression(features, owners, settings.scale * fakes.weights, bias, penalty, steps), bias
 
 
 def softmax_regression(
@@ -63,17 +61,13 @@ def softmax_regression(
         else:
             direction = -gradient
         change = direction @ features.mT
-        size = _step_size(
-            _dot(gradient, direction), change, probabilities, share, penalty * _dot(direction, direction)
-        )
+        size = _step_size(_dot(gradient, direction), change, probabilities, share, penalty * _dot(direction, direction))
         moved, previous = moved.addcmul(size, direction), gradient
         logits.addcmul_(size, change)
     return start + moved
 
 
-def _step_size(
-    slope: Tensor, change: Tensor, probabilities: Tensor, share: Tensor, stiffness: Tensor
-) -> Tensor:
+def _step_size(slope: Tensor, change: Tensor, probabilities: Tensor, share: Tensor, stiffness: Tensor) -> Tensor:
     """Newton's step along a line, damped so that the loss cannot rise.
 
     Along the line, the softmax's curvature grows by at most `exp(reach * step)`, where `reach` is the widest

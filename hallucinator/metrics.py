@@ -17,14 +17,10 @@ def harmonic_mean(seen: Tensor, unseen: Tensor) -> Tensor:
     return 2 * seen * unseen / (seen + unseen).clamp_min(1e-12)
 
 
-def seen_and_unseen(
-    logits: Tensor, targets: Tensor, is_seen: Tensor, offsets: Tensor
-) -> tuple[Tensor, Tensor]:
+def seen_and_unseen(logits: Tensor, targets: Tensor, is_seen: Tensor, offsets: Tensor) -> tuple[Tensor, Tensor]:
     """Per-class accuracy on seen and on unseen classes, with each of `offsets` added to the seen logits."""
     seen, unseen = (logits.masked_fill(hidden, -torch.inf).max(1) for hidden in (~is_seen, is_seen))
-    hits = (
-        torch.where(seen.values + offsets[:, None] > unseen.values, seen.indices, unseen.indices) == targets
-    )
+    hits = torch.where(seen.values + offsets[:, None] > unseen.values, seen.indices, unseen.indices) == targets
     old = is_seen[targets]
     return per_class_accuracy(hits[:, old], targets[old]), per_class_accuracy(hits[:, ~old], targets[~old])
 

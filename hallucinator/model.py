@@ -38,9 +38,7 @@ _HOW_TO_TRAIN = "train a model with `hallucinate build IMAGES -o MODEL` and pass
 class Encoders:
     """The backbone and the text model, each loaded when it is first needed."""
 
-    def __init__(
-        self, source: Source, text_model: str | None, device: str, backbone: "Backbone | None" = None
-    ) -> None:
+    def __init__(self, source: Source, text_model: str | None, device: str, backbone: "Backbone | None" = None) -> None:
         """`text_model` is a name, followed by `@` and the hash of its weights once that is known."""
         self.source, self.text_model = source, text_model
         self._device, self._backbone, self._lock = device, backbone, threading.Lock()
@@ -64,9 +62,7 @@ class Encoders:
     def embed_text(self, sentences: Sequence[str]) -> Array:
         """(sentences, width)."""
         if self.text_model is None:
-            raise InputError(
-                "this model was not trained on descriptions; train it on a cache made with --descriptions"
-            )
+            raise InputError("this model was not trained on descriptions; train it on a cache made with --descriptions")
         with self._lock:
             if self._text is None:
                 from extractor.text import TextEncoder
@@ -100,9 +96,7 @@ class Model:
     def load(cls, path: str | os.PathLike[str], device: str = "auto") -> Self:
         """Read a folder from `hallucinate train` or `build`. `device` is the backbone's."""
         manifest, arrays = read_bundle(Path(path), "model")
-        weights = {
-            name.removeprefix("backbone."): a for name, a in arrays.items() if name.startswith("backbone.")
-        }
+        weights = {name.removeprefix("backbone."): a for name, a in arrays.items() if name.startswith("backbone.")}
         encoders = Encoders(Source(**manifest["source"], weights=weights), manifest["text_model"], device)
         schema = Schema(**manifest["schema"]) if manifest["schema"] else None
         return cls(restore(manifest["fitter"], arrays), encoders, schema, manifest["card"])
@@ -115,9 +109,7 @@ class Model:
         from extractor.backbone import Backbone
 
         loaded = Backbone.choose(BackboneChoice(backbone, bit_depth=bit_depth), device)
-        return cls(
-            Fitter(NoGenerators.create(loaded.spec.width)), Encoders(loaded.source, None, device, loaded)
-        )
+        return cls(Fitter(NoGenerators.create(loaded.spec.width)), Encoders(loaded.source, None, device, loaded))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a folder that needs nothing beside it, replacing any model there in one step."""
@@ -185,9 +177,7 @@ class Model:
     ) -> Classifier:
         """A classifier of these classes. `n_synthetic` features a class are hallucinated; None is the validated count."""
         n_synthetic = None if n_synthetic is None else _whole("n_synthetic", n_synthetic)
-        return self._fit(
-            self._check(evidence), FitOptions(bool(include_base), n_synthetic, _whole("seed", seed))
-        )
+        return self._fit(self._check(evidence), FitOptions(bool(include_base), n_synthetic, _whole("seed", seed)))
 
     def update(
         self, classifier: Classifier, add: Mapping[str, Evidence] | None = None, remove: Iterable[str] = ()
@@ -201,9 +191,7 @@ class Model:
         evidence |= {spellings.get(canonical(label), label): each for label, each in added.items()}
         return self._fit(evidence, options)
 
-    def augment(
-        self, evidence: Mapping[str, Evidence], n_synthetic: int = 300, seed: int = 0
-    ) -> dict[str, Array]:
+    def augment(self, evidence: Mapping[str, Evidence], n_synthetic: int = 300, seed: int = 0) -> dict[str, Array]:
         """(n_synthetic, width) backbone vectors for each class, to train any classifier on."""
         self._require_generators("hallucinating features")
         if not evidence or _whole("n_synthetic", n_synthetic) < 1:
@@ -229,18 +217,14 @@ class Model:
     def _require_schema(self) -> Schema:
         self._require_generators("a class from attributes")
         if self.schema is None:
-            raise InputError(
-                "this model was not trained on attributes; train it on a cache made with --attributes"
-            )
+            raise InputError("this model was not trained on attributes; train it on a cache made with --attributes")
         return self.schema
 
     def _fit(self, evidence: dict[str, Checked], options: FitOptions) -> Classifier:
         if options.include_base or options.n_synthetic:
             self._require_generators("include_base" if options.include_base else "n_synthetic")
         support = self._support(evidence)
-        return assembly.build_classifier(
-            self.fitter, evidence, support, options, self.encoders.source.fingerprint
-        )
+        return assembly.build_classifier(self.fitter, evidence, support, options, self.encoders.source.fingerprint)
 
     def _check(self, evidence: Mapping[str, Evidence]) -> dict[str, Checked]:
         check_labels(evidence)
@@ -261,9 +245,7 @@ class Model:
             shots.append(as_vectors(given.features, self.width))  # type: ignore[arg-type]
         if not _is_empty(given.images):
             shots.append(self.embed(given.images))  # type: ignore[arg-type]
-        checked = Checked(
-            np.concatenate(shots), attributes, " ".join((given.description or "").split()) or None
-        )
+        checked = Checked(np.concatenate(shots), attributes, " ".join((given.description or "").split()) or None)
         if not (len(checked.features) or checked.attributes or checked.description):
             raise InputError("there is no evidence; give images, features, attributes or a description")
         checked.features.flags.writeable = False
@@ -281,9 +263,7 @@ class Model:
             )
         if any(each.description for each in classes):
             self._require_generators("a class from a description")
-            semantics[DESCRIPTIONS] = semantics_of(
-                [each.description for each in classes], self.encoders.embed_text
-            )
+            semantics[DESCRIPTIONS] = semantics_of([each.description for each in classes], self.encoders.embed_text)
         return support_of(classes, semantics, self.fitter.generators.space, self.width)
 
 

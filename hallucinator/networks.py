@@ -39,13 +39,7 @@ class Mlp(Part):
 
     @classmethod
     def create(
-        cls,
-        condition: int,
-        widths: list[int],
-        device: torch.device,
-        *,
-        rectified: bool = False,
-        silent: bool = False,
+        cls, condition: int, widths: list[int], device: torch.device, *, rectified: bool = False, silent: bool = False
     ) -> Self:
         """Initialised as `nn.Linear` is. `widths` run from input to output; `silent` zeroes the last layer."""
 
@@ -75,9 +69,7 @@ class Mlp(Part):
     def odd(self, condition: Tensor, inputs: Tensor) -> Tensor:
         """`(self(c, x) - self(c, -x)) / 2` for a network with one hidden layer, at the cost of one pass."""
         fixed, varying = self._from_condition(condition), linear(inputs, self.weights[0])
-        return linear(
-            (leaky_relu(fixed + varying, _SLOPE) - leaky_relu(fixed - varying, _SLOPE)) / 2, self.weights[1]
-        )
+        return linear((leaky_relu(fixed + varying, _SLOPE) - leaky_relu(fixed - varying, _SLOPE)) / 2, self.weights[1])
 
     def _from_condition(self, condition: Tensor) -> Tensor:
         return linear(condition, self.condition_weight, self.biases[0]).unsqueeze(-2)

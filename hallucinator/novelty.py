@@ -59,7 +59,5 @@ class Novelty(Part):
 
     def is_unknown(self, logits: Array, false_reject_rate: float) -> Array:
         """Marks about that share of known photos, and more of the others."""
-        threshold = (
-            np.interp(false_reject_rate, RATES, self.thresholds.numpy()) if false_reject_rate else -np.inf
-        )
+        threshold = np.interp(false_reject_rate, RATES, self.thresholds.numpy()) if false_reject_rate else -np.inf
         return self.familiarity(logits) < threshold

@@ -21,9 +21,7 @@ class PaperSettings(Part):
 
     few_shot: afhn.AfhnSettings = field(default_factory=afhn.AfhnSettings)
     zero_shot: zsml.ZsmlSettings = field(default_factory=zsml.ZsmlSettings)
-    head: HeadSettings = field(
-        default_factory=lambda: HeadSettings(300, scale=1.0, penalty=1 / 300, steps=30)
-    )
+    head: HeadSettings = field(default_factory=lambda: HeadSettings(300, scale=1.0, penalty=1 / 300, steps=30))
     n_shot: int = 1
     real_is_another_member: bool = False
 
@@ -42,12 +40,8 @@ class Paper(Part):
         A base class with semantics is generated from them alone, as ZSML does for seen classes.
         """
         means = support.means
-        conditions = {
-            kind: (_condition(each.values), each.present) for kind, each in support.semantics.items()
-        }
-        told = torch.stack(
-            [torch.zeros_like(support.is_base), *(mask for _, mask in conditions.values())]
-        ).any(0)
+        conditions = {kind: (_condition(each.values), each.present) for kind, each in support.semantics.items()}
+        told = torch.stack([torch.zeros_like(support.is_base), *(mask for _, mask in conditions.values())]).any(0)
         conditions[SHOTS] = means, (support.counts > 0) & ~(support.is_base & told)
         masks = torch.stack([mask for _, mask in conditions.values()])
         turns = torch.arange(n, device=means.device) % masks.sum(0)[:, None]

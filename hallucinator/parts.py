@@ -54,9 +54,7 @@ def _map(value: Any, change: Callable[[Tensor], Tensor]) -> Any:
     if isinstance(value, Tensor):
         return change(value)
     if isinstance(value, Part):
-        return replace(
-            value, **{field.name: _map(getattr(value, field.name), change) for field in fields(value)}
-        )
+        return replace(value, **{field.name: _map(getattr(value, field.name), change) for field in fields(value)})
     if isinstance(value, dict):
         return {key: _map(item, change) for key, item in value.items()}
     return [_map(item, change) for item in value] if isinstance(value, list) else value

@@ -46,15 +46,11 @@ class Pool:
     def places_among(self, names: list[str]) -> Tensor:
         """Where each class stands in `names`."""
         places = {name: place for place, name in enumerate(names)}
-        return torch.tensor(
-            [places[name] for name in self.names], dtype=torch.int64, device=self.counts.device
-        )
+        return torch.tensor([places[name] for name in self.names], dtype=torch.int64, device=self.counts.device)
 
     def within_class_axes(self) -> tuple[Tensor, Tensor]:
         """The eigenvalues, rising, and the eigenvectors, as columns, of the within-class covariance."""
-        variances, axes = torch.linalg.eigh(
-            (self.residuals.T @ self.residuals).double() / len(self.residuals)
-        )
+        variances, axes = torch.linalg.eigh((self.residuals.T @ self.residuals).double() / len(self.residuals))
         return variances.clamp_min(0).float(), axes.float()
 
     def mapped(self, change: Callable[[Tensor], Tensor]) -> "Pool":
@@ -71,9 +67,7 @@ class Pool:
 
     def having(self, kinds: Iterable[str] = (), rows: int = 1) -> "Pool":
         """The classes with at least that many rows and all those kinds of semantics."""
-        return self.only(
-            torch.stack([self.counts >= rows, *(self.semantics[k].present for k in kinds)]).all(0)
-        )
+        return self.only(torch.stack([self.counts >= rows, *(self.semantics[k].present for k in kinds)]).all(0))
 
     def usual_shots(self, wanted: Iterable[int]) -> list[int]:
         """Those shot counts that leave a query in at least half of the classes, and in two."""
@@ -94,9 +88,7 @@ class Pool:
     def support(self, classes: Tensor, rows: Tensor, counts: Tensor, present: dict[str, Tensor]) -> Support:
         """Episodes of `classes` (episodes, n_way), whose shots are the first `counts` (n_way,) of `rows`."""
         taken = torch.arange(rows.shape[-1], device=rows.device) < counts[:, None]
-        semantics = {
-            kind: Semantics(self.semantics[kind].values[classes], mask) for kind, mask in present.items()
-        }
+        semantics = {kind: Semantics(self.semantics[kind].values[classes], mask) for kind, mask in present.items()}
         return Support.of(self.features[rows[:, taken]], counts, semantics)
 
     def even_support(self, classes: Tensor, shots: Tensor, kinds: Iterable[str] = ()) -> Support:
@@ -112,8 +104,4 @@ class Pool:
     def _uniform(self, shape: tuple[int, ...], random: torch.Generator | None) -> Tensor:
         """With a generator, draw on the CPU, so that a seed means the same episodes on every device."""
         device = self.features.device
-        return (
-            torch.rand(shape, device=device)
-            if random is None
-            else torch.rand(shape, generator=random).to(device)
-        )
+        return torch.rand(shape, device=device) if random is None else torch.rand(shape, generator=random).to(device)

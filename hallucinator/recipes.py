@@ -20,9 +20,7 @@ class Ablations:
     head: HeadKind = "softmax"
 
 
-def recipe_settings(
-    name: RecipeName, steps: int | None, switches: Ablations
-) -> TunedSettings | PaperSettings:
+def recipe_settings(name: RecipeName, steps: int | None, switches: Ablations) -> TunedSettings | PaperSettings:
     """`steps` sets the length of each adversarial training."""
     if name == "tuned":
         if switches != Ablations():

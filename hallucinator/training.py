@@ -73,9 +73,7 @@ def train(cache: Cache, options: TrainOptions, device: str = "auto") -> Model:
     data = _trainable(Dataset.of(cache, encoders.embed_text, target, options.samples_per_class, options.seed))
     if DESCRIPTIONS not in data.semantics:
         encoders = Encoders(cache.source, None, device)
-    schema = (
-        cache.index.attributes.schema if cache.index.attributes and ATTRIBUTES in data.semantics else None
-    )
+    schema = cache.index.attributes.schema if cache.index.attributes and ATTRIBUTES in data.semantics else None
     fit_on = options.fit_on or ("train+val" if cache.index.split_given else "all")
 
     with torch.random.fork_rng([target] if target.type == "cuda" else []):

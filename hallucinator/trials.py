@@ -59,9 +59,7 @@ def _trials(
     for n_way, with_base in [*((size, False) for size in sizes), *[(sizes[-1], True)] * bool(seen.names)]:
         states = [mixture[place % len(mixture)] for place in range(n_way)]
         counts = torch.tensor([n_shot for n_shot, _ in states], device=device)
-        present = {
-            kind: torch.tensor([kind in told for _, told in states], device=device) for kind in pool.semantics
-        }
+        present = {kind: torch.tensor([kind in told for _, told in states], device=device) for kind in pool.semantics}
         most = int(counts.max())
         classes = pool.draw_classes(1 if with_base else max(1, budget // n_way), n_way, random)
         rows = pool.draw_rows(classes, most + _QUERIES * (1 + 2 * with_base), random)

@@ -78,9 +78,7 @@ def adapted(part: P, loss: Callable[[P], Tensor], settings: ZsmlSettings) -> P:
     slopes = torch.autograd.grad(
         loss(part), weights, create_graph=settings.meta == "second-order", materialize_grads=True
     )
-    return part.with_trainable(
-        w.add(s, alpha=-settings.inner_rate) for w, s in zip(weights, slopes, strict=True)
-    )
+    return part.with_trainable(w.add(s, alpha=-settings.inner_rate) for w, s in zip(weights, slopes, strict=True))
 
 
 def outer_losses(
@@ -101,9 +99,7 @@ def outer_losses(
     )
 
 
-def draw_tasks(
-    pool: Pool, conditions: Tensor, noise_width: int, settings: ZsmlSettings
-) -> tuple[Batch, Batch]:
+def draw_tasks(pool: Pool, conditions: Tensor, noise_width: int, settings: ZsmlSettings) -> tuple[Batch, Batch]:
     """`T_tr` and `T_val`. Within a task they share no class, unless that is switched off."""
     n_way = min(settings.n_way, len(pool.names) // 2)
     first, second = pool.draw_classes(settings.tasks, 2 * n_way).chunk(2, dim=1)
@@ -111,10 +107,7 @@ def draw_tasks(
     def batch(classes: Tensor, samples: int) -> Batch:
         real = pool.features[pool.draw_rows(classes, samples)]
         return Batch(
-            classes,
-            conditions[classes],
-            real,
-            torch.randn(len(classes), samples, noise_width, device=real.device),
+            classes, conditions[classes], real, torch.randn(len(classes), samples, noise_width, device=real.device)
         )
 
     return batch(first.flatten(), settings.n_shot), batch(
@@ -125,16 +118,12 @@ def draw_tasks(
 def train(generator: Generator, pool: Pool, conditions: Tensor, settings: ZsmlSettings) -> Iterator[int]:
     """Trains `generator` in place on each class's row of `conditions`, and yields the steps taken after each."""
     device, width = pool.features.device, pool.features.shape[1]
-    critic = Mlp.create(
-        conditions.shape[1], [width, settings.critic_hidden, settings.critic_hidden, 1], device
-    )
+    critic = Mlp.create(conditions.shape[1], [width, settings.critic_hidden, settings.critic_hidden, 1], device)
     learner = Learner(generator, torch.zeros(len(pool.names), width, device=device, requires_grad=True))
     optimisers = [Adam(part.trainable(), settings.rate) for part in (critic, learner)]
 
     def step() -> None:
-        losses = outer_losses(
-            learner, critic, *draw_tasks(pool, conditions, generator.noise_width, settings), settings
-        )
+        losses = outer_losses(learner, critic, *draw_tasks(pool, conditions, generator.noise_width, settings), settings)
         gradients = [optimiser.gradients(loss) for optimiser, loss in zip(optimisers, losses, strict=True)]
         for optimiser, gradient in zip(optimisers, gradients, strict=True):
             optimiser.apply(gradient)  # Eq. 10 and 12.

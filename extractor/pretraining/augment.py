@@ -20,9 +20,7 @@ def augment(pixels: Tensor) -> Tensor:
     width, height = (side * stretch).clamp(max=1), (side / stretch).clamp(max=1)
     zero = torch.zeros_like(side)
     rows = [width.copysign(flip), zero, across * (1 - width), zero, height, down * (1 - height)]
-    grid = functional.affine_grid(
-        torch.stack(rows, 1).view(-1, 2, 3), list(images.shape), align_corners=False
-    )
+    grid = functional.affine_grid(torch.stack(rows, 1).view(-1, 2, 3), list(images.shape), align_corners=False)
     images = functional.grid_sample(images, grid, padding_mode="border", align_corners=False)
 
     brightness, contrast, saturation = (1 + _JITTER * each.view(-1, 1, 1, 1) for each in colour)

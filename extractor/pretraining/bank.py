@@ -45,12 +45,8 @@ class Bank:
     """The photos that `fill_bank` decoded. `faults` are the rows that hold none, with the reason."""
 
     def __init__(self, folder: Path, size: int, device: torch.device) -> None:
-        self.faults = {
-            int(row): why for row, why in json.loads((folder / "faults.json").read_bytes()).items()
-        }
-        self._pixels = torch.from_numpy(
-            np.memmap(folder / "pixels.raw", np.uint8, "c").reshape(-1, size, size, 3)
-        )
+        self.faults = {int(row): why for row, why in json.loads((folder / "faults.json").read_bytes()).items()}
+        self._pixels = torch.from_numpy(np.memmap(folder / "pixels.raw", np.uint8, "c").reshape(-1, size, size, 3))
         self._device = device
         if (
             device.type == "cuda"

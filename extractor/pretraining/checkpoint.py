@@ -26,9 +26,7 @@ class Standing:
 def save(path: Path, standing: Standing, module: nn.Module, optimiser: torch.optim.Optimizer) -> None:
     """Replace the checkpoint."""
     groups = {"module": module.state_dict(), "best": standing.best_weights, **optimiser.state_dict()["state"]}
-    tensors = {
-        f"{group}/{name}": t.contiguous() for group, part in groups.items() for name, t in part.items()
-    }
+    tensors = {f"{group}/{name}": t.contiguous() for group, part in groups.items() for name, t in part.items()}
     numbers = [standing.step, standing.best_epoch, standing.best_accuracy]
     with replacing(path) as draft:
         save_file(tensors, draft, {"standing": json.dumps(numbers)})
@@ -50,8 +48,7 @@ def restore(path: Path, module: nn.Module, optimiser: torch.optim.Optimizer) -> 
     parameters = optimiser.param_groups[0]["params"]
     state = {
         int(number): {
-            name: torch.empty_like(parameters[int(number)]).copy_(t) if t.ndim else t
-            for name, t in part.items()
+            name: torch.empty_like(parameters[int(number)]).copy_(t) if t.ndim else t for name, t in part.items()
         }
         for number, part in groups.items()
     }

@@ -61,9 +61,7 @@ def pretrain(
     facts = folder.facts(SheetPaths(split=split))
     paths = [images / path for path in folder.paths]
     recipe = RECIPES[options.recipe]
-    recipe = replace(
-        recipe, epochs=options.epochs or recipe.epochs, batch_size=options.batch_size or recipe.batch_size
-    )
+    recipe = replace(recipe, epochs=options.epochs or recipe.epochs, batch_size=options.batch_size or recipe.batch_size)
     size = options.size or usual_size(paths)
     stem = options.stem or recipe.stem_for(size)
     versions = [
@@ -98,9 +96,7 @@ def pretrain(
             standing = trainer.run(validation, work / "checkpoint.safetensors")
         if first:
             names = [index.class_names[number] for number in base]
-            spec = BackboneSpec(
-                "resnet18.own", hash_weights(standing.best_weights), 512, size, steps, stem, names
-            )
+            spec = BackboneSpec("resnet18.own", hash_weights(standing.best_weights), 512, size, steps, stem, names)
             _write(output, spec, standing, job, options.recipe, validated=len(validation.rows) > 0)
             shutil.rmtree(work.parent)
     return first
@@ -112,9 +108,7 @@ def _examples(rows: list[int], index: Index, split: str, wanted: Array) -> Examp
     return Examples(torch.tensor(rows)[chosen], torch.from_numpy(labels))
 
 
-def _write(
-    output: Path, spec: BackboneSpec, standing: Standing, job: str, recipe: str, *, validated: bool
-) -> None:
+def _write(output: Path, spec: BackboneSpec, standing: Standing, job: str, recipe: str, *, validated: bool) -> None:
     if not all(tensor.isfinite().all() for tensor in standing.best_weights.values()):
         raise InputError("pretraining diverged; try --recipe paper or a larger --batch-size")
     summary = {

@@ -59,12 +59,8 @@ class Trainer:
             seed,
         )
         together = distributed.is_initialized()
-        self._rank, self._world = (
-            (distributed.get_rank(), distributed.get_world_size()) if together else (0, 1)
-        )
-        self.batch_size = (
-            max(1, min(recipe.batch_size, len(train.rows)) // (8 * self._world)) * 8 * self._world
-        )
+        self._rank, self._world = (distributed.get_rank(), distributed.get_world_size()) if together else (0, 1)
+        self.batch_size = max(1, min(recipe.batch_size, len(train.rows)) // (8 * self._world)) * 8 * self._world
         self._epoch_steps = max(1, len(train.rows) // self.batch_size)
         self._order: tuple[int, Tensor] | None = None
 
@@ -108,13 +104,8 @@ class Trainer:
         epoch, place = divmod(number, self._epoch_steps)
         if self._order is None or self._order[0] != epoch:
             shuffle = torch.Generator().manual_seed(hash((self._seed, epoch)))
-            self._order = (
-                epoch,
-                torch.randperm(max(len(self._train.rows), self.batch_size), generator=shuffle),
-            )
-        batch = self._order[1][place * self.batch_size : (place + 1) * self.batch_size] % len(
-            self._train.rows
-        )
+            self._order = (epoch, torch.randperm(max(len(self._train.rows), self.batch_size), generator=shuffle))
+        batch = self._order[1][place * self.batch_size : (place + 1) * self.batch_size] % len(self._train.rows)
         batch = batch[self._rank :: self._world]
         torch.manual_seed(hash((self._seed, number, self._rank)))
         images = networks.normalised(self._augment(self._bank.take(self._train.rows[batch])), self._steps)
@@ -140,9 +131,7 @@ class Trainer:
         network, accuracy, epoch = self._objective.network.eval(), 0.0, standing.step // self._epoch_steps
         if len(validation.rows):
             parts = validation.rows.split(self.batch_size)
-            features = torch.cat(
-                [networks.forward(network, self._bank.take(part), self._steps) for part in parts]
-            )
+            features = torch.cat([networks.forward(network, self._bank.take(part), self._steps) for part in parts])
             accuracy = one_shot_accuracy(features.cpu(), validation.labels)
             log.info("Epoch %d: %.1f%% one-shot accuracy on validation classes", epoch, 100 * accuracy)
         network.train()

@@ -30,11 +30,7 @@ def generalised_logits(
     """Logits and targets of the rows of `seen` and `unseen` among all classes, and which classes are seen."""
     logits = torch.cat(scorer(torch.cat([seen.features, unseen.features]), unseen.semantics[kind].values), 1)
     is_seen = torch.arange(logits.shape[1], device=logits.device) < len(base.names)
-    return (
-        logits,
-        torch.cat([seen.places_among(base.names)[seen.labels], len(base.names) + unseen.labels]),
-        is_seen,
-    )
+    return (logits, torch.cat([seen.places_among(base.names)[seen.labels], len(base.names) + unseen.labels]), is_seen)
 
 
 class Baselines:
@@ -57,10 +53,7 @@ class Baselines:
         def scorer(space: Space, pool: Pool) -> Scorer:
             mapped = pool.mapped(space)
             prior, _ = fitting.fit_prior(mapped, kind, trial.settings.priors[kind])
-            return lambda queries, rows: (
-                (points := space(queries)) @ unit(mapped.means).T,
-                points @ prior(rows).T,
-            )
+            return lambda queries, rows: ((points := space(queries)) @ unit(mapped.means).T, points @ prior(rows).T)
 
         return self._with_offset(scorer(trial.space, data.tuning), scorer(self.space, self._base), kind)
 
@@ -83,9 +76,7 @@ class Baselines:
     def _with_offset(self, trial: Scorer, final: Scorer, kind: str) -> Scorer:
         data, offset = self._data, 0.0
         if data.seen_validation.names:
-            case = generalised_logits(
-                trial, data.tuning, data.seen_validation, data.validation.having([kind]), kind
-            )
+            case = generalised_logits(trial, data.tuning, data.seen_validation, data.validation.having([kind]), kind)
             offset = best_seen_offset([case])
 
         def shifted(queries: Tensor, rows: Tensor) -> tuple[Tensor, Tensor]:

@@ -34,9 +34,7 @@ class Episodes:
         rows = torch.cat([pool.draw_rows(part, n_rows, random) for part in classes.split(200)])
         return cls(classes, rows[..., :n_shot], rows[..., n_shot:])
 
-    def accuracies(
-        self, pool: Pool, linear: Linear, kinds: Iterable[str] = (), n_synthetic: int = 0
-    ) -> Tensor:
+    def accuracies(self, pool: Pool, linear: Linear, kinds: Iterable[str] = (), n_synthetic: int = 0) -> Tensor:
         """Each episode's accuracy. `pool` is the one drawn from, in the space that `linear` works in."""
         _, n_way, n_query = self.queries.shape
         values = n_way * (self.shots.shape[2] + max(n_query, n_synthetic)) * pool.features.shape[1]
@@ -48,9 +46,7 @@ class Episodes:
         ):
             weights, bias = linear(pool.even_support(classes, shots, kinds))
             features = torch.nn.functional.embedding(queries.flatten(1), pool.features)
-            results.append(
-                (torch.baddbmm(bias[..., None], weights, features.mT).argmax(1) == targets).float().mean(1)
-            )
+            results.append((torch.baddbmm(bias[..., None], weights, features.mT).argmax(1) == targets).float().mean(1))
         return torch.cat(results)
 
 
@@ -78,9 +74,7 @@ def summarise(accuracies: Tensor, ours: Tensor | None = None) -> dict[str, float
     """The mean in percent with its 95% interval, and the same for the paired gain of `ours` over it."""
 
     def estimate(values: Tensor) -> tuple[float, float]:
-        return round(100 * float(values.mean()), 2), round(
-            100 * _Z_95 * float(values.std()) / len(values) ** 0.5, 2
-        )
+        return round(100 * float(values.mean()), 2), round(100 * _Z_95 * float(values.std()) / len(values) ** 0.5, 2)
 
     result = dict(zip(("accuracy", "interval"), estimate(accuracies), strict=True))
     if ours is not None:

@@ -19,10 +19,7 @@ def accuracy_by_count(fitter: Fitter, pool: Pool, episodes: Episodes, seed: int)
     """AFHN's Fig. 3: accuracy against the number of synthetic features a class."""
     few = replace(episodes, **{name: part[:_CURVE_EPISODES] for name, part in vars(episodes).items()})
     fits = {count: partial(fitter.fit, n_synthetic=count, seed=seed) for count in _COUNTS}
-    return [
-        {"n_synthetic": count, **summarise(few.accuracies(pool, fit, (), count))}
-        for count, fit in fits.items()
-    ]
+    return [{"n_synthetic": count, **summarise(few.accuracies(pool, fit, (), count))} for count, fit in fits.items()]
 
 
 def embedding(fitter: Fitter, pool: Pool, episodes: Episodes, seed: int) -> list[dict[str, Any]]:

@@ -44,9 +44,7 @@ def _curve(points: list[dict[str, float]]) -> str:
     axes = _axes()
     accuracy, interval = (np.array([point[key] for point in points]) for key in ("accuracy", "interval"))
     axes.plot(accuracy, marker="o", color="#4f46e5")
-    axes.fill_between(
-        range(len(points)), accuracy - interval, accuracy + interval, color="#4f46e5", alpha=0.12, lw=0
-    )
+    axes.fill_between(range(len(points)), accuracy - interval, accuracy + interval, color="#4f46e5", alpha=0.12, lw=0)
     axes.set_xticks(range(len(points)), [str(point["n_synthetic"]) for point in points])
     axes.set(xlabel="synthetic features a class", ylabel="accuracy (%)")
     axes.spines[["top", "right"]].set_visible(False)

@@ -49,24 +49,17 @@ def evaluate(
     if len(data.test(model.base_classes).names) < 2:
         if "test" not in card:
             raise InputError("the cache has fewer than 2 test classes that the model was not fitted on")
-        log.info(
-            "The model has since been fitted on the test classes: these are the scores taken before that"
-        )
+        log.info("The model has since been fitted on the test classes: these are the scores taken before that")
         return {**{k: v for k, v in card["test"].items() if figures or k != "figures"}, "stored": True}
     same_columns = cache.index.attributes is not None and cache.index.attributes.schema == model.schema
     if ATTRIBUTES in data.semantics and not same_columns:
         log.warning("The model was not trained on this cache's attribute columns, so they are not scored")
         data = data.keeping(data.semantics.keys() - {ATTRIBUTES})
     fit_on: FitOn = "train" if card["fit_on"] == "train" else "train+val"
-    return {
-        **score(model.fitter.to(target), data, fit_on, protocol, figures=figures),
-        "fit_on": card["fit_on"],
-    }
+    return {**score(model.fitter.to(target), data, fit_on, protocol, figures=figures), "fit_on": card["fit_on"]}
 
 
-def score(
-    fitter: Fitter, data: Dataset, fit_on: FitOn, protocol: Protocol, *, figures: bool
-) -> dict[str, Any]:
+def score(fitter: Fitter, data: Dataset, fit_on: FitOn, protocol: Protocol, *, figures: bool) -> dict[str, Any]:
     """`fit_on` says which of the data's classes the baselines are fitted on."""
     if (base := fitter.base) is None:
         raise InputError("a backbone alone has nothing to evaluate; train a model first")
@@ -89,23 +82,16 @@ def score(
         "mixed": {},
     }
     for n_shot in track("Few-shot episodes", shots):
-        result["few_shot"].append(
-            _few_shot(fitter, base, baselines, test, replace(protocol, shots=(n_shot,)))
-        )
+        result["few_shot"].append(_few_shot(fitter, base, baselines, test, replace(protocol, shots=(n_shot,))))
     space, seen = fitter.generators.space, data.held_out(base.names)
     for kind in test.semantics:
         if len((told := test.having([kind])).names) < 2:
             continue
         methods = {
-            OURS: zero_shot.model_scores(
-                fitter, base, seen.mapped(space), told.mapped(space), kind, protocol.seed
-            )
+            OURS: zero_shot.model_scores(fitter, base, seen.mapped(space), told.mapped(space), kind, protocol.seed)
         }
         if baselines is not None:
-            for name, scorer in (
-                ("closed form", baselines.closed_form(kind)),
-                ("ESZSL", baselines.eszsl(kind)),
-            ):
+            for name, scorer in (("closed form", baselines.closed_form(kind)), ("ESZSL", baselines.eszsl(kind))):
                 methods[name] = zero_shot.baseline_scores(scorer, fitted_on, seen, told, kind)
         result["zero_shot"][kind] = methods
         if seen.names and len((told := told.having(rows=2)).names) >= 4:
@@ -128,9 +114,7 @@ def _draw(test: Pool, protocol: Protocol) -> tuple[Pool, Episodes]:
     (n_shot,) = protocol.shots
     full = test.usual_shots([n_shot + protocol.n_query - 1])
     pool = test.having(rows=n_shot + (protocol.n_query if full else 1))
-    return pool, Episodes.draw(
-        pool, protocol.episodes, protocol.n_way, n_shot, protocol.n_query, protocol.seed
-    )
+    return pool, Episodes.draw(pool, protocol.episodes, protocol.n_way, n_shot, protocol.n_query, protocol.seed)
 
 
 def _few_shot(
@@ -162,10 +146,4 @@ def _few_shot(
     methods[OURS] = few_shot.summarise(ours)
     methods |= {name: few_shot.summarise(accuracies, ours) for name, accuracies in others.items()}
     count_, n_way, n_query = episodes.queries.shape
-    return {
-        "n_way": n_way,
-        "n_shot": protocol.shots[0],
-        "n_query": n_query,
-        "episodes": count_,
-        "methods": methods,
-    }
+    return {"n_way": n_way, "n_shot": protocol.shots[0], "n_query": n_query, "episodes": count_, "methods": methods}

@@ -41,18 +41,15 @@ def tables(scores: dict[str, Any]) -> list[Table]:
             ]
             for name, m in run["methods"].items()
         ]
-        title = f"{run['n_way']}-way {run['n_shot']}-shot: {run['episodes']} episodes of {run['n_query']} queries a class"
+        title = (
+            f"{run['n_way']}-way {run['n_shot']}-shot: {run['episodes']} episodes of {run['n_query']} queries a class"
+        )
         found.append(Table(title, ["method", "accuracy (95%)", "our paired gain"], rows))
     for kind, methods in scores["zero_shot"].items():
         rows = [[name, *(f"{value:.2f}" for value in m.values())] for name, m in methods.items()]
-        found.append(
-            Table(f"Zero-shot from {kind}, per class", ["method", *next(iter(methods.values()))], rows)
-        )
+        found.append(Table(f"Zero-shot from {kind}, per class", ["method", *next(iter(methods.values()))], rows))
     for kind, groups in scores["mixed"].items():
-        rows = [
-            [name, str(g["classes"]), f"{g['together']:.2f}", f"{g['alone']:.2f}"]
-            for name, g in groups.items()
-        ]
+        rows = [[name, str(g["classes"]), f"{g['together']:.2f}", f"{g['alone']:.2f}"] for name, g in groups.items()]
         found.append(
             Table(
                 f"One classifier of base, one-shot and {kind}-only classes",

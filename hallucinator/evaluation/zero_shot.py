@@ -16,9 +16,7 @@ from hallucinator.support import Support
 _MIXED_DRAWS = 5
 
 
-def model_scores(
-    fitter: Fitter, base: Base, seen: Pool, test: Pool, kind: str, seed: int
-) -> dict[str, float]:
+def model_scores(fitter: Fitter, base: Base, seen: Pool, test: Pool, kind: str, seed: int) -> dict[str, float]:
     """Per-class top-1 among the test classes, then with `include_base`. Both pools are in the space."""
     support = test.zero_shot_support(kind)
     scores = {"top1": _accuracy(fitter.logits(support, test.features[None], seed=seed)[0], test.labels)}
@@ -67,16 +65,12 @@ def mixed_scores(fitter: Fitter, base: Base, seen: Pool, test: Pool, kind: str, 
             own, first = group[columns] & is_query, int(places[group][0])
             alone = test.even_support(classes[:, group], rows[:, group, :n_shot], kinds)
             results[name].append(
-                (
-                    _accuracy(new[own], n_base + columns[own]),
-                    accuracy(alone, test.features[own], columns[own] - first),
-                )
+                (_accuracy(new[own], n_base + columns[own]), accuracy(alone, test.features[own], columns[own] - first))
             )
     sizes = {"base": n_base, "one shot": n_test // 2, kind: n_test - n_test // 2}
     means = {name: torch.tensor(pairs).mean(0).tolist() for name, pairs in results.items()}
     return {
-        name: {"classes": sizes[name], "together": round(a, 2), "alone": round(b, 2)}
-        for name, (a, b) in means.items()
+        name: {"classes": sizes[name], "together": round(a, 2), "alone": round(b, 2)} for name, (a, b) in means.items()
     }
 
 

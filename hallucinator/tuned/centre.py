@@ -30,9 +30,7 @@ class Shrinker(Part):
     def fit(cls, base: Pool) -> Self:
         """From base classes in the space. The noise is doubled: new classes are less tidy than fitted ones."""
         _, singular, axes = torch.linalg.svd(base.means, full_matrices=False)
-        return cls(
-            axes.contiguous(), singular.square() / len(base.names), 2 * float(base.residuals.square().mean())
-        )
+        return cls(axes.contiguous(), singular.square() / len(base.names), 2 * float(base.residuals.square().mean()))
 
     def __call__(self, means: Tensor, counts: Tensor, floor: float | None) -> Tensor:
         """`floor` mean variances are added in every direction, for what the base classes did not show."""

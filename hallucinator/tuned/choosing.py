@@ -39,9 +39,7 @@ _PENALTIES = [1000, 300, 100, 30, 10]
 _COUNTS = [20, 60]
 
 
-def choose(
-    raw: Pool, raw_validation: Pool, start: TunedSettings, seed: int
-) -> tuple[Tuned, dict[str, float]]:
+def choose(raw: Pool, raw_validation: Pool, start: TunedSettings, seed: int) -> tuple[Tuned, dict[str, float]]:
     """Generators fitted on `raw` with the best settings, and the validation score after each stage."""
     log.info("Choosing the space and the centre on %d validation classes", len(raw_validation.names))
     tuned = choose_space(raw, raw_validation, start, seed)
@@ -51,9 +49,7 @@ def choose(
     def few_shot(candidate: Tuned) -> float:
         return validation.few_shot(candidate.centres)
 
-    shots = search(
-        start.shots, _SHOT_GRID, lambda each: few_shot(_with_shots(tuned, each)), validation.margin
-    )
+    shots = search(start.shots, _SHOT_GRID, lambda each: few_shot(_with_shots(tuned, each)), validation.margin)
     tuned = _with_shots(tuned, shots)
     scores["closed-form centre"] = few_shot(tuned)
     tuned, steps = _choose_refiner(tuned, base, SHOTS, few_shot, validation.margin)
@@ -76,9 +72,7 @@ def choose_space(raw: Pool, raw_validation: Pool, start: TunedSettings, seed: in
     spaces = dict(zip(_SHRINKAGES, Space.fit_each(raw, _SHRINKAGES), strict=True))
 
     def fitted(settings: TunedSettings) -> Tuned:
-        return fitting.closed_form(
-            raw.mapped(spaces[settings.shrinkage]), spaces[settings.shrinkage], settings
-        )
+        return fitting.closed_form(raw.mapped(spaces[settings.shrinkage]), spaces[settings.shrinkage], settings)
 
     def score(settings: TunedSettings) -> float:
         candidate = fitted(settings)
@@ -87,9 +81,7 @@ def choose_space(raw: Pool, raw_validation: Pool, start: TunedSettings, seed: in
     return fitted(search(start, {"shrinkage": _SHRINKAGES}, score, Validation(raw_validation, seed).margin))
 
 
-def choose_prior(
-    tuned: Tuned, base: Pool, validation: Validation, kind: str, *, crowding: bool = True
-) -> Tuned:
+def choose_prior(tuned: Tuned, base: Pool, validation: Validation, kind: str, *, crowding: bool = True) -> Tuned:
     """`tuned` with the closed-form prior that suits zero-shot classification best."""
     grid = _KERNEL_GRID | (_CROWDING if crowding else {})
     start = PriorSettings()
@@ -103,15 +95,11 @@ def choose_prior(
         return _with_prior(replace(tuned, priors={**tuned.priors, kind: prior}), kind, settings)
 
     return fitted(
-        search(
-            start, grid, lambda each: validation.zero_shot(fitted(each).centres, kind), validation.margin, 3
-        )
+        search(start, grid, lambda each: validation.zero_shot(fitted(each).centres, kind), validation.margin, 3)
     )
 
 
-def _choose_semantics(
-    tuned: Tuned, base: Pool, validation: Validation, kind: str, scores: dict[str, float]
-) -> Tuned:
+def _choose_semantics(tuned: Tuned, base: Pool, validation: Validation, kind: str, scores: dict[str, float]) -> Tuned:
     def zero_shot(candidate: Tuned) -> float:
         return validation.zero_shot(candidate.centres, kind)
 
@@ -122,9 +110,7 @@ def _choose_semantics(
     scores[f"{kind}, closed form"] = zero_shot(tuned)
     tuned, steps = _choose_refiner(tuned, base, kind, zero_shot, validation.margin)
     scores[f"{kind}, learnt"] = zero_shot(tuned)
-    settings = search(
-        replace(tuned.settings.priors[kind], steps=steps), {"weight": _PRIOR_WEIGHTS}, with_shots, 0
-    )
+    settings = search(replace(tuned.settings.priors[kind], steps=steps), {"weight": _PRIOR_WEIGHTS}, with_shots, 0)
     scores[f"shots and {kind}"] = with_shots(settings)
     return _with_prior(tuned, kind, settings)
 
@@ -164,8 +150,7 @@ def _likeness(tuned: Tuned, pool: Pool) -> float:
     centres = unit(pool.means) * pool.means.shape[1] ** 0.5
     noise = torch.randn(len(centres), 4000 // len(centres), spread.noise_width, device=centres.device)
     fake, real = (
-        unit((each.T @ each).flatten())
-        for each in (spread.scatter(centres, noise).flatten(0, 1), pool.residuals)
+        unit((each.T @ each).flatten()) for each in (spread.scatter(centres, noise).flatten(0, 1), pool.residuals)
     )
     return float(fake @ real)
 

@@ -33,10 +33,7 @@ def fit(raw: Pool, settings: TunedSettings) -> Tuned:
     base = raw.mapped(space)
     tuned = closed_form(base, space, settings)
     refiners = {}
-    for kind, steps in {
-        SHOTS: settings.shots.steps,
-        **{k: s.steps for k, s in settings.priors.items()},
-    }.items():
+    for kind, steps in {SHOTS: settings.shots.steps, **{k: s.steps for k, s in settings.priors.items()}}.items():
         if steps:
             refiner, training = refine(tuned, base, kind, steps)
             follow(f"Centre from {kind}", training, steps)
@@ -80,9 +77,7 @@ def with_spreads(tuned: Tuned, base: Pool) -> Tuned:
         spread = Spread.create(factor, length=float((others * centres[..., None, :]).sum(-1).mean()))
         if kind == SHOTS:
             training = afhn.train(
-                spread,
-                _few_shot_tasks(pool, guess, root),
-                replace(_FEW_SHOT_SPREAD, steps=settings.spread_steps),
+                spread, _few_shot_tasks(pool, guess, root), replace(_FEW_SHOT_SPREAD, steps=settings.spread_steps)
             )
         else:
             priors = fit_prior(base, kind, settings.priors[kind])[1]

@@ -47,9 +47,7 @@ class Tuned(Part):
                 features = spread.pairs(enlarged, noise)[..., :n, :]
             else:
                 features[:, leads] = spread.pairs(enlarged[:, leads], noise)[..., :n, :]
-        return Hallucination(
-            features.div_(features.norm(dim=-1, keepdim=True).clamp_min(1e-20)), centres, bias
-        )
+        return Hallucination(features.div_(features.norm(dim=-1, keepdim=True).clamp_min(1e-20)), centres, bias)
 
     def centres(self, support: Support) -> tuple[Tensor, Tensor]:
         """Unit centres (episodes, classes, width), and a bias against those in a crowd of base classes.
@@ -59,9 +57,7 @@ class Tuned(Part):
         counts = support.counts
         total = torch.zeros_like(support.means)
         if counts.any():
-            total = (
-                self._refined(SHOTS, self.from_shots(support.means, counts), counts) * (counts > 0)[:, None]
-            )
+            total = self._refined(SHOTS, self.from_shots(support.means, counts), counts) * (counts > 0)[:, None]
         for kind, told in support.semantics.items():
             if told.present.any():
                 weight = told.present * self.settings.priors[kind].weight / counts.clamp_min(1)
@@ -71,9 +67,7 @@ class Tuned(Part):
         centres = unit(total)
         bias = centres.new_zeros(centres.shape[:2])
         for kind, leads in _leading_kinds(support).items():
-            own: ShotSettings | PriorSettings = (
-                self.settings.shots if kind == SHOTS else self.settings.priors[kind]
-            )
+            own: ShotSettings | PriorSettings = self.settings.shots if kind == SHOTS else self.settings.priors[kind]
             if own.crowding:
                 crowd = (own.sharpness * centres @ self.landmarks.T).exp().mean(-1).log() / own.sharpness
                 bias = bias - own.crowding * crowd * leads

@@ -38,9 +38,7 @@ class Spread(Part):
     def create(cls, factor: Tensor, length: float) -> Self:
         """The Gaussian, ready to train."""
         axes, width = factor.shape
-        return cls(
-            factor * width**0.5, Mlp.create(width, [axes, HIDDEN, width], factor.device, silent=True), length
-        )
+        return cls(factor * width**0.5, Mlp.create(width, [axes, HIDDEN, width], factor.device, silent=True), length)
 
     @property
     def noise_width(self) -> int:
@@ -64,6 +62,4 @@ class Spread(Part):
     def matched(self, centres: Tensor, length: float, radius: float) -> Self:
         """Resized so that classes at `centres` have that mean length and root-mean-square radius."""
         noise = torch.randn(len(centres), 8, self.noise_width, device=centres.device)
-        return replace(
-            self, length=length, gain=radius / float(self.scatter(centres, noise).square().mean().sqrt())
-        )
+        return replace(self, length=length, gain=radius / float(self.scatter(centres, noise).square().mean().sqrt()))
