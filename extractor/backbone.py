@@ -22,13 +22,6 @@ _CPU_PIXELS = 8 * 224**2  # A batch this large keeps a ResNet's activations in t
 _GPU_PIXELS = 128 * 224**2
 
 
-class PhotoError(InputError):
-    """The photo at `position` in a list could not be read, for `reason`."""
-
-    position: int
-    reason: str
-
-
 @dataclass(frozen=True)
 class Backbone:
     """`weights` is empty for a network that the hub holds."""
@@ -71,20 +64,28 @@ class Backbone:
         return Source(self.spec.fingerprint, self.spec.width, asdict(self.spec), self.weights)
 
     def embed(self, photos: Sequence[Photo]) -> Array:
-        """(photos, width). Raises `PhotoError` at the first photo that cannot be read."""
+        """(photos, width). An unreadable photo is an error that names it."""
         vectors = np.empty((len(photos), self.spec.width), np.float32)
-        steps = self.spec.preprocessing
-        for batch in batches.in_threads(photos, steps, 4 * batch_size(steps, self.device), torch.get_num_threads()):
+        for batch in self.decode(photos):
             for row, reason in batch.faults.items():
                 photo = photos[row]
-                error = PhotoError(f"{photo if isinstance(photo, str | Path) else f'image {row}'}: {reason}")
-                error.position, error.reason = row, reason
-                raise error
+                name = photo if isinstance(photo, str | Path) else getattr(photo, "filename", "") or f"image {row}"
+                raise InputError(f"{name}: {reason}")
             vectors[batch.rows] = self.forward(batch.pixels)
         return vectors
 
+    def decode(self, photos: Sequence[Photo]) -> Iterator[batches.Decoded]:
+        """Decode in the way that keeps the device busiest, on as many cores as torch may use."""
+        steps, threads = self.spec.preprocessing, torch.get_num_threads()
+        size = batch_size(steps, self.device)
+        if self.device.type == "cuda" and threads > 1 and len(photos) > threads * size:
+            return batches.in_processes(photos, steps, size, max(1, cores() - 1))
+        return batches.in_threads(photos, steps, min(4 * size, 256), threads)
+
     def forward(self, pixels: Array | torch.Tensor) -> Array:
         """Decoded photos, uint8 (photos, size, size, 3), to their vectors."""
+        if not len(pixels):
+            return np.empty((0, self.spec.width), np.float32)
         steps = self.spec.preprocessing
         parts = torch.as_tensor(pixels).to(self.device, non_blocking=True).split(batch_size(steps, self.device))
         return torch.cat([networks.forward(self.network, part, steps) for part in parts]).cpu().numpy()
@@ -93,12 +94,3 @@ class Backbone:
 def batch_size(steps: Preprocessing, device: torch.device) -> int:
     """How many photos go through the network at once."""
     return max(1, min(256, (_GPU_PIXELS if device.type == "cuda" else _CPU_PIXELS) // steps.size**2))
-
-
-def decode_for(backbone: Backbone, photos: Sequence[Photo]) -> Iterator[batches.Decoded]:
-    """Decode a long list of photos in the way that keeps `backbone`'s device busiest."""
-    steps = backbone.spec.preprocessing
-    size = batch_size(steps, backbone.device)
-    if backbone.device.type == "cuda":
-        return batches.in_processes(photos, steps, size, max(1, cores() - 1))
-    return batches.in_threads(photos, steps, min(2 * size, 256), cores())

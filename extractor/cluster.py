@@ -13,6 +13,7 @@ from extractor import batches
 from extractor.spec import BackboneSpec
 
 _PHOTOS_PER_TASK = 64
+_DECODERS_PER_GPU = 8
 
 
 class _Worker:
@@ -22,21 +23,17 @@ class _Worker:
         from extractor.backbone import Backbone
 
         self._backbone = Backbone.load(spec, weights, device)
+        self._threads = _DECODERS_PER_GPU if device == "cuda" else 1
 
     def __call__(self, task: dict[str, Array]) -> dict[str, Any]:
         spec, paths = self._backbone.spec, task["path"].tolist()
-        (batch,) = batches.in_threads(paths, spec.preprocessing, len(paths), 1 + 7 * self._on_gpu)
+        (batch,) = batches.in_threads(paths, spec.preprocessing, len(paths), self._threads)
         vectors = np.zeros((len(paths), spec.width), np.float32)
         digests = np.zeros((len(paths), 16), np.uint8)
-        if batch.rows:
-            vectors[batch.rows] = self._backbone.forward(batch.pixels)
-            digests[batch.rows] = [np.frombuffer(digest, np.uint8) for digest in batch.digests]
+        vectors[batch.rows] = self._backbone.forward(batch.pixels)
+        digests[batch.rows] = np.frombuffer(b"".join(batch.digests), np.uint8).reshape(-1, 16)
         faults = [batch.faults.get(place, "") for place in range(len(paths))]
         return {"row": task["row"], "vector": vectors, "digest": digests, "fault": faults}
-
-    @property
-    def _on_gpu(self) -> bool:
-        return self._backbone.device.type == "cuda"
 
 
 def embed_on_cluster(

@@ -59,4 +59,4 @@ def extract(
 
     choice, sheets = (BackboneChoice(backbone, size, framing, bit_depth), SheetPaths(attributes, descriptions, split))
     tally = job.extract(images, output, choice, sheets, device=device, cluster=cluster, seed=seed)
-    print(f"{output}: {tally.embedded} photos embedded, {tally.reused} reused, {tally.skipped} skipped")
+    print(f"{output}: {tally}")

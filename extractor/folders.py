@@ -41,32 +41,44 @@ class PhotoFolder:
         return ClassFacts(split=self.split).with_sheets(sheets, number_classes(self.classes)[0])
 
     def index(self, facts: ClassFacts, faults: Mapping[int, str], seed: int) -> tuple[list[int], Index]:
-        """The readable photos' rows, and their index. Lists the unreadable ones, and fails if they are many."""
-        for row, fault in sorted(faults.items()):
-            log.warning("Skipped %s: %s", self.root / self.paths[row], fault)
-        if len(faults) > max(_TOLERATED_FAULTS, _TOLERATED_SHARE * len(self.paths)) or len(faults) == len(self.paths):
-            row = min(faults)
-            raise InputError(
-                f"{len(faults)} of the {len(self.paths)} photos in {self.root} are unreadable, "
-                f"such as {self.paths[row]}: {faults[row]}"
-            )
-        rows = [row for row in range(len(self.paths)) if row not in faults]
+        """The readable photos' rows, and their index."""
+        rows = readable_rows(self.root, self.paths, faults)
         classes = [self.classes[row] for row in rows]
         if lost := sorted(set(self.classes) - set(classes)):
             log.warning("Left out %s, with no readable photo", listing(lost))
         return rows, make_index(classes, facts, np.array(self.held_out)[rows], seed)
 
 
-def scan(root: Path) -> PhotoFolder:
-    """Find every `class_name/**/photo` under `root`, and report how much else was ignored."""
+def readable_rows(root: Path, paths: Sequence[str], faults: Mapping[int, str]) -> list[int]:
+    """List the unreadable photos, fail if they are many, and return the rows of the others."""
+    for row, fault in sorted(faults.items()):
+        log.warning("Skipped %s: %s", root / paths[row], fault)
+    if len(faults) > max(_TOLERATED_FAULTS, _TOLERATED_SHARE * len(paths)) or len(faults) == len(paths):
+        row = min(faults)
+        raise InputError(
+            f"{len(faults)} of the {len(paths)} photos in {root} are unreadable, such as {paths[row]}: {faults[row]}"
+        )
+    return [row for row in range(len(paths)) if row not in faults]
+
+
+def find_photos(root: Path, *, in_classes: bool) -> list[str]:
+    """The relative paths of the photos under `root`, in order. Reports how much else was ignored."""
     if not root.is_dir():
         raise InputError(f"{root}: {'not a' if root.exists() else 'no such'} folder")
     walker = _Walker(root)
-    paths = sorted(walker.photos(root, "", frozenset()), key=canonical)
-    if walker.ignored:
-        log.warning("Ignored %d files and folders that are hidden, not photos, or in no class", walker.ignored)
+    found = list(walker.photos(root, "", frozenset()))
+    paths = sorted((path for path in found if "/" in path or not in_classes), key=canonical)
+    if ignored := walker.ignored + len(found) - len(paths):
+        log.warning("Ignored %d files and folders that are hidden, not photos, or in no class", ignored)
     if not paths:
-        raise InputError(f"{root} holds no photos in class folders; lay it out as class_name/photo.jpg")
+        advice = " in class folders; lay it out as class_name/photo.jpg" if in_classes else ""
+        raise InputError(f"{root} holds no photos{advice}")
+    return paths
+
+
+def scan(root: Path) -> PhotoFolder:
+    """Find every `class_name/**/photo` under `root`."""
+    paths = find_photos(root, in_classes=True)
     tops = [path.partition("/")[0] for path in paths]
     if not all(top.casefold() in SPLIT_WORDS and path.count("/") > 1 for top, path in zip(tops, paths, strict=True)):
         return PhotoFolder(root, paths, tops, [False] * len(paths))
@@ -100,7 +112,7 @@ class _Walker:
                 self.ignored += 1
             elif _is_folder(entry) and not self._leads_back(entry, above | {real}):
                 yield from self.photos(Path(entry.path), f"{prefix}{entry.name}/", above | {real})
-            elif prefix and _is_photo(entry):
+            elif _is_photo(entry):
                 yield _storable(prefix + entry.name)
             else:
                 self.ignored += 1

@@ -40,6 +40,9 @@ class Tally:
     reused: int
     skipped: int
 
+    def __str__(self) -> str:
+        return f"{self.embedded} photos embedded, {self.reused} reused, {self.skipped} skipped"
+
 
 def extract(
     images: Path,
@@ -176,11 +179,11 @@ class _Job:
 
             yield from embed_on_cluster(cluster, self.spec, self.weights, paths, self._device)
             return
-        from extractor.backbone import Backbone, decode_for
+        from extractor.backbone import Backbone
 
         backbone = replace(self._backbone or Backbone.load(self.spec, self.weights, self._device), spec=self.spec)
-        for batch in decode_for(backbone, paths):
-            yield batch, backbone.forward(batch.pixels) if batch.rows else nothing
+        for batch in backbone.decode(paths):
+            yield batch, backbone.forward(batch.pixels)
 
 
 def _stamp(path: Path) -> bytes:

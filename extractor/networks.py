@@ -68,7 +68,7 @@ def for_inference(network: nn.Module) -> nn.Module:
         from torch.fx.experimental.optimization import fuse
 
         network = fuse(network, inplace=True)
-    return network.requires_grad_(False).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    return network.requires_grad_(False).to(memory_format=torch.channels_last)
 
 
 def hash_weights(weights: Mapping[str, Tensor]) -> str:

@@ -49,7 +49,9 @@ class BackboneSpec:
     @classmethod
     def from_json(cls, fields: Mapping[str, Any]) -> Self:
         """The inverse of `asdict`."""
-        steps = {key: tuple(v) if isinstance(v, list) else v for key, v in fields["preprocessing"].items()}
+        steps: dict[str, Any] = {
+            key: tuple(v) if isinstance(v, list) else v for key, v in fields["preprocessing"].items()
+        }
         return cls(**{**fields, "preprocessing": Preprocessing(**steps)})
 
     @property

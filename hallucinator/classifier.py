@@ -5,13 +5,14 @@ import os
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any, Self, TypedDict
+from typing import Any, Self
 
 import numpy as np
 import safetensors.numpy
 import torch
 from numpy.typing import ArrayLike
 from safetensors import SafetensorError
+from typing_extensions import TypedDict  # pydantic needs this one before Python 3.12.
 
 from data_cache.atomic import write_bytes
 from data_cache.bundle import pack

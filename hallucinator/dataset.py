@@ -80,6 +80,10 @@ class Dataset:
         """The test classes, other than those named."""
         return self._pool(self._capped(self._rows("test") & ~self._named(excluded), None))
 
+    def can_test(self, excluded: list[str]) -> bool:
+        """Whether those test classes make a one-shot episode."""
+        return bool(self.test(excluded).usual_shots([1]))
+
     def held_out(self, names: list[str]) -> Pool:
         """The held-out rows of the classes named."""
         return self._pool(self._capped(self.cache.index.holdout & self._named(names), None))

@@ -44,6 +44,13 @@ class Encoders:
         self._device, self._backbone, self._lock = device, backbone, threading.Lock()
         self._text: TextEncoder | None = None
 
+    def load(self) -> None:
+        """Load now whatever the model has, so that no later call waits or fails for it."""
+        if self.source.backbone is not None:
+            self.backbone()
+        if self.text_model is not None:
+            self.embed_text(["ready"])
+
     def backbone(self) -> "Backbone":
         """The network that made the model's vectors."""
         if self.source.backbone is None:
@@ -175,16 +182,16 @@ class Model:
         n_synthetic: int | None = None,
         seed: int = 0,
     ) -> Classifier:
-        """A classifier of these classes. `n_synthetic` features a class are hallucinated; None is the validated count."""
+        """A classifier of these classes, on `n_synthetic` hallucinations each; None is the validated count."""
         n_synthetic = None if n_synthetic is None else _whole("n_synthetic", n_synthetic)
-        return self._fit(self._check(evidence), FitOptions(bool(include_base), n_synthetic, _whole("seed", seed)))
+        return self._fit(self.check(evidence), FitOptions(bool(include_base), n_synthetic, _whole("seed", seed)))
 
     def update(
         self, classifier: Classifier, add: Mapping[str, Evidence] | None = None, remove: Iterable[str] = ()
     ) -> Classifier:
         """A new classifier, refitted from the old one's evidence. A label that is added again is replaced."""
         self.require_same_backbone(classifier.fingerprint, "the classifier")
-        added = self._check(add or {})
+        added = self.check(add or {})
         removed = [remove] if isinstance(remove, str) else list(remove)
         evidence, options = assembly.carry_over(classifier, self.fitter, list(added), removed)
         spellings = {canonical(label): label for label in evidence}
@@ -196,11 +203,20 @@ class Model:
         self._require_generators("hallucinating features")
         if not evidence or _whole("n_synthetic", n_synthetic) < 1:
             raise InputError("give at least one class, and an n_synthetic of at least 1")
-        checked = self._check(evidence)
+        checked = self.check(evidence)
         support = self._support(checked)
         return assembly.backbone_features(
             self.fitter, self._inverse, checked, support, int(n_synthetic), _whole("seed", seed)
         )
+
+    def check(self, evidence: Mapping[str, Evidence]) -> dict[str, Checked]:
+        """Validate evidence, and turn its photos into vectors."""
+        check_labels(evidence)
+        checked = {}
+        for label, given in evidence.items():
+            with blaming(f"class {quote(label)}"):
+                checked[str(label)] = self._check_one(given)
+        return checked
 
     def require_same_backbone(self, fingerprint: str, what: str) -> None:
         """Refuse a cache or classifier whose vectors are not this model's."""
@@ -225,14 +241,6 @@ class Model:
             self._require_generators("include_base" if options.include_base else "n_synthetic")
         support = self._support(evidence)
         return assembly.build_classifier(self.fitter, evidence, support, options, self.encoders.source.fingerprint)
-
-    def _check(self, evidence: Mapping[str, Evidence]) -> dict[str, Checked]:
-        check_labels(evidence)
-        checked = {}
-        for label, given in evidence.items():
-            with blaming(f"class {quote(label)}"):
-                checked[str(label)] = self._check_one(given)
-        return checked
 
     def _check_one(self, given: Evidence) -> Checked:
         if not isinstance(given, Evidence):
@@ -268,7 +276,7 @@ class Model:
 
 
 def _is_empty(value: Any) -> bool:
-    return value is None or (isinstance(value, list | tuple | dict) and not value)
+    return value is None or (isinstance(value, list | tuple | dict) and not value) or getattr(value, "size", 1) == 0
 
 
 def _whole(name: str, value: int) -> int:

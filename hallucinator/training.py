@@ -93,7 +93,7 @@ def train(cache: Cache, options: TrainOptions, device: str = "auto") -> Model:
             "seed": options.seed,
             "validation": {stage: round(100 * value, 2) for stage, value in scores.items()},
         }
-        if fit_on == "all" and len(data.test([]).usual_shots([1])):
+        if fit_on == "all" and data.can_test([]):
             log.info("Scoring the test classes before they join the base classes")
             fitter = _refit(data.base("train+val"), recipe, calibration)
             card["test"] = score(fitter, data, "train+val", Protocol(seed=options.seed), figures=True)

@@ -105,7 +105,7 @@ def pretrain(
 def _examples(rows: list[int], index: Index, split: str, wanted: Array) -> Examples:
     chosen = np.isin(index.labels, index.classes(split)) & wanted
     labels = np.unique(index.labels[chosen], return_inverse=True)[1]
-    return Examples(torch.tensor(rows)[chosen], torch.from_numpy(labels))
+    return Examples(torch.from_numpy(np.array(rows)[chosen]), torch.from_numpy(labels))
 
 
 def _write(output: Path, spec: BackboneSpec, standing: Standing, job: str, recipe: str, *, validated: bool) -> None:

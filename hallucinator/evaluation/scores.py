@@ -38,6 +38,11 @@ class Protocol:
     seed: int = 0
 
 
+def can_evaluate(cache: Cache, model: Model) -> bool:
+    """Whether `evaluate` has anything to report."""
+    return "test" in model.card or Dataset.of(cache, None, pick_device("cpu")).can_test(model.base_classes)
+
+
 def evaluate(
     cache: Cache, model: Model, protocol: Protocol, device: str = "auto", *, figures: bool = False
 ) -> dict[str, Any]:
@@ -46,9 +51,11 @@ def evaluate(
     target, card = pick_device(device), model.card
     embed_text = model.encoders.embed_text if model.encoders.text_model else None
     data = Dataset.of(cache, embed_text, target, card.get("samples_per_class"), card.get("seed", 0))
-    if len(data.test(model.base_classes).names) < 2:
+    if not data.can_test(model.base_classes):
         if "test" not in card:
-            raise InputError("the cache has fewer than 2 test classes that the model was not fitted on")
+            raise InputError(
+                "the cache has fewer than 2 test classes, of 2 rows or more, that the model was not fitted on"
+            )
         log.info("The model has since been fitted on the test classes: these are the scores taken before that")
         return {**{k: v for k, v in card["test"].items() if figures or k != "figures"}, "stored": True}
     same_columns = cache.index.attributes is not None and cache.index.attributes.schema == model.schema

@@ -69,8 +69,11 @@ class Tuned(Part):
         for kind, leads in _leading_kinds(support).items():
             own: ShotSettings | PriorSettings = self.settings.shots if kind == SHOTS else self.settings.priors[kind]
             if own.crowding:
-                crowd = (own.sharpness * centres @ self.landmarks.T).exp().mean(-1).log() / own.sharpness
-                bias = bias - own.crowding * crowd * leads
+                nearness = (own.sharpness * centres @ self.landmarks.T).exp()
+                others = nearness.sum(-1) - support.is_base * nearness.amax(-1)  # A base class is its own nearest.
+                bias = (
+                    bias - own.crowding * leads * (others / len(self.landmarks)).clamp_min(1e-4).log() / own.sharpness
+                )
         return centres, bias
 
     def from_shots(self, means: Tensor, counts: Tensor) -> Tensor:
