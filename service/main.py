@@ -9,6 +9,7 @@ from data_cache import commands as cache
 from data_cache.errors import InputError, first_line
 from extractor import commands as extractor
 from hallucinator import commands as hallucinator
+from service import commands as joined
 
 app = Typer(
     help="Add a class to an image classifier from a few photos, an attribute row or a sentence.",
@@ -18,12 +19,16 @@ app = Typer(
     pretty_exceptions_enable=False,
 )
 for command in (
+    joined.demo,
+    joined.build,
     extractor.pretrain,
     extractor.extract,
     cache.import_,
     cache.inspect,
     hallucinator.train,
     hallucinator.evaluate,
+    joined.classify,
+    joined.serve,
 ):
     app.command(command.__name__.rstrip("_"))(command)
 

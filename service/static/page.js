@@ -1,0 +1,165 @@
+// The page's state and what each control does.
+
+import { call, embed, useKey } from "./api.js";
+import { ClassCard } from "./class-card.js";
+import { acceptFiles, element, find, fromTemplate, thumbnail } from "./dom.js";
+import { drawPlot } from "./plot.js";
+
+const COLOURS = ["#4f46e5", "#e8710a", "#0d9488", "#db2777", "#65a30d", "#0284c7", "#9333ea", "#ca8a04"];
+const BASE_COLOUR = "#8b8fa3";
+const MOST_PLOTTED = 50;
+
+let model;
+let cards = [];
+let queries = [];
+let cardsMade = 0;
+let queue = Promise.resolve();
+
+function notify(message, isError = false) {
+  Object.assign(find("#notice"), { textContent: message, hidden: !message, className: isError ? "error" : "" });
+}
+
+// Actions run one after another, so that Classify sees every photo dropped before it.
+function act(action) {
+  queue = queue.then(async () => {
+    notify("");
+    document.body.classList.add("busy");
+    try {
+      await action();
+    } catch (error) {
+      if (error.status === 401) find("#key-form").hidden = false;
+      notify(error.status === 401 ? "Enter this service's API key" : error.message, true);
+    }
+    document.body.classList.remove("busy");
+  });
+}
+
+// One unreadable photo is named, and the others are kept.
+async function embedEach(files, onPhoto) {
+  const faults = [];
+  for (const file of files) await embed(file).then(onPhoto, (error) => faults.push(error.message));
+  if (faults.length) throw new Error(faults.join("; "));
+}
+
+function addCard(evidence) {
+  const card = new ClassCard(model, COLOURS[cardsMade++ % COLOURS.length], evidence);
+  acceptFiles(card.node, (files) => act(() => embedEach(files, (photo) => card.addPhoto(photo))));
+  find(".remove", card.node).onclick = () => {
+    cards = cards.filter((other) => other !== card);
+    card.node.remove();
+  };
+  cards.push(card);
+  find("#classes").append(card.node);
+  return card;
+}
+
+const colourOf = (label) => cards.find((card) => card.label === label)?.colour ?? BASE_COLOUR;
+
+function fitRequest() {
+  const classes = cards.map((card) => card.evidence).filter(Boolean);
+  const includeBase = find("#include-base").checked;
+  if (!classes.length && !includeBase) throw new Error("Add a class first");
+  return { classes, include_base: includeBase };
+}
+
+function rank({ label, probability }) {
+  const bar = element("div", { className: "bar" });
+  bar.style.setProperty("--colour", colourOf(label));
+  bar.style.setProperty("--share", `${100 * probability}%`);
+  const percent = element("span", {}, `${Math.round(100 * probability)}%`);
+  return element("div", { className: "rank" }, element("span", { title: label }, label), bar, percent);
+}
+
+function showQueries(predictions = []) {
+  find("#figure").hidden = true;
+  const rows = queries.map((photo, number) => {
+    const row = fromTemplate("result-row");
+    const remove = () => act(() => {
+      const kept = (_, other) => queries[other] !== photo;
+      predictions = predictions.filter(kept);
+      queries = queries.filter(kept);
+      showQueries(predictions);
+    });
+    find(".number", row).textContent = number + 1;
+    find(".number", row).after(thumbnail(photo, remove));
+    find(".unknown", row).hidden = !predictions[number]?.unknown;
+    find(".ranking", row).append(...(predictions[number]?.top ?? []).map(rank));
+    return row;
+  });
+  find("#results").replaceChildren(...rows);
+}
+
+async function classify() {
+  const request = fitRequest();
+  if (!queries.length) throw new Error("Add a photo to classify");
+  const samples = { features: queries.map((photo) => photo.vector) };
+  showQueries((await call("POST", "classify", { ...request, queries: samples, top_k: 3 })).predictions);
+  if (request.classes.length && request.classes.length <= MOST_PLOTTED) {
+    drawPlot(find("#plot"), await call("POST", "plot", { classes: request.classes, queries: samples }), colourOf);
+    find("#figure").hidden = false;
+  }
+}
+
+async function listSaved() {
+  const { classifiers } = await call("GET", "classifiers");
+  const options = classifiers.map(({ name, usable }) => Object.assign(new Option(name, name), { disabled: !usable }));
+  find("#saved").replaceChildren(new Option("Open…", ""), ...options);
+}
+
+async function save() {
+  const name = find("#name").value.trim();
+  await call("PUT", `classifiers/${encodeURIComponent(name)}`, fitRequest());
+  await listSaved();
+  notify(`Saved “${name}”`);
+}
+
+async function open(name) {
+  const path = `classifiers/${encodeURIComponent(name)}`;
+  const [summary, { classes }] = await Promise.all([call("GET", path), call("GET", `${path}/classes`)]);
+  replaceCards(classes);
+  find("#include-base").checked = summary.include_base;
+  find("#name").value = name;
+  find("#saved").value = "";
+  showQueries();
+}
+
+function replaceCards(classes) {
+  [cards, cardsMade] = [[], 0];
+  find("#classes").replaceChildren();
+  classes.forEach((evidence) => addCard(evidence));
+}
+
+async function start() {
+  model = await call("GET", "model");
+  const known = model.base_classes.length;
+  const state = model.trained ? `generators trained on ${known} classes` : "backbone alone, without generators";
+  find("#model").textContent = `${model.backbone ?? "Imported vectors, which take no photos"} · ${state}`;
+  find("#key-form").hidden = true;
+  find("#base").hidden = !known;
+  find("#base span").textContent = `Include the model's ${known} classes`;
+  if (!cards.length) replaceCards([{}, {}]);
+  await listSaved();
+}
+
+function onSubmit(selector, action) {
+  find(selector).onsubmit = (event) => {
+    event.preventDefault();
+    act(action);
+  };
+}
+
+onSubmit("#store", save);
+onSubmit("#key-form", () => {
+  useKey(find("#key").value.trim());
+  return start();
+});
+find("#add-class").onclick = () => model && find(".label", addCard().node).focus();
+find("#classify").onclick = () => act(classify);
+find("#saved").onchange = ({ target: { value } }) => value && act(() => open(value));
+acceptFiles(find("#queries"), (files) => act(() => embedEach(files, (photo) => {
+  queries.push(photo);
+  showQueries();
+})));
+// A photo dropped beside a card would otherwise replace the page, and the work on it.
+window.ondragover = window.ondrop = (event) => event.preventDefault();
+act(start);
