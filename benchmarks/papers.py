@@ -67,17 +67,24 @@ def afhn(data: Dataset, steps: int | None) -> None:
 
 
 def departures(steps: int) -> Iterator[tuple[str, PaperSettings, bool]]:
-    """Each keeps those before it. The flag asks for centred features of one length."""
-    settings = recipe(steps, Ablations())
-    settings = replace(settings, few_shot=replace(settings.few_shot, rate=1e-4, tasks=8))
-    yield "ten times the rate, 8 tasks a step", settings, False
-    settings = replace(settings, real_is_another_member=True)
-    yield "+ the real sample is another member", settings, False
-    settings = replace(settings, few_shot=replace(settings.few_shot, temperature=10))
-    yield "+ temperature 10 in CR", settings, False
-    settings = replace(settings, head=replace(settings.head, penalty=3.0))
-    yield "+ a head penalised 900 times more", settings, False
-    yield "+ centred features of one length", settings, True
+    """An indented row adds to the one above. The flag asks for centred features of one length."""
+
+    def changed(settings: PaperSettings, **changes: float) -> PaperSettings:
+        return replace(settings, few_shot=replace(settings.few_shot, **changes))
+
+    faster = changed(recipe(steps, Ablations()), rate=1e-4, tasks=8)
+    yield "ten times the rate, 8 tasks a step", faster, False
+    yield "  the real sample is another member", (settings := replace(faster, real_is_another_member=True)), False
+    yield "  temperature 10 in CR", (settings := changed(settings, temperature=10)), False
+    yield "  a stiffer head", (settings := replace(settings, head=replace(settings.head, penalty=3.0))), False
+    yield "  centred features", settings, True
+    yield "that rate and batch, centred features", faster, True
+    yield (
+        "  temperature 10 and weight 5 for CR",
+        (settings := changed(faster, temperature=10, classification_weight=5)),
+        True,
+    )
+    yield "  three times the steps", changed(settings, steps=3 * steps), True
 
 
 def attempts(data: Dataset, steps: int | None) -> None:

@@ -11,7 +11,7 @@ from itertools import islice, zip_longest
 from pathlib import Path
 from typing import Any
 
-import charset_normalizer
+from bs4 import UnicodeDammit
 
 from data_cache.errors import InputError, first_line
 
@@ -53,9 +53,8 @@ def _check_size(cells: int) -> None:
 
 def _text(data: bytes) -> Iterator[list[str]]:
     _check_size(max(data.count(mark.encode()) for mark in _DELIMITERS + "\n\r"))
-    decoded = charset_normalizer.from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best()
-    text = str(decoded or "")
-    if data and (not text or "\0" in text):
+    text = UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
+    if "\0" in text:
         raise InputError("not a CSV, TSV or xlsx file; save it as CSV UTF-8")
     text = re.sub(r"\A\W?sep=.", "", text).rstrip("\x1a")
 

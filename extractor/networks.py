@@ -20,7 +20,8 @@ def resnet18(stem: Stem) -> Any:
 
     The `standard` stem quarters the image's side, `pooled` halves it, and `fine` keeps it.
     """
-    network = timm.create_model("resnet18", num_classes=0)
+    # With timm's zeroed residual branches, a small image's first features are those of its corner pixel.
+    network = timm.create_model("resnet18", num_classes=0, zero_init_last=False)
     if stem != "standard":
         network.conv1 = nn.Conv2d(3, 64, 3, padding=1, bias=False)
     if stem == "fine":
