@@ -1,0 +1,70 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from data_cache.indexing import SheetPaths
+from extractor.job import extract
+from extractor.pretraining.job import PretrainOptions, pretrain
+from extractor.spec import BackboneChoice
+from extractor.synthetic import draw_data_set
+from hallucinator.training import TrainOptions, train_to
+from tests.helpers import QUICK, World, serving, trained
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    folder = os.environ.get("HALLUCINATE_TEST_DATA", "")
+    if not folder or not Path(folder).is_dir():
+        pytest.skip("HALLUCINATE_TEST_DATA does not name the folder of real data sets")
+    return Path(folder).resolve()
+
+
+@pytest.fixture(scope="session")
+def world():
+    return World()
+
+
+@pytest.fixture(scope="session")
+def cache(world, tmp_path_factory):
+    return world.cache(tmp_path_factory.mktemp("world"))
+
+
+@pytest.fixture(scope="session")
+def model(cache):
+    """Trained on imported vectors with attributes."""
+    return trained(cache)
+
+
+@pytest.fixture(scope="session")
+def model_folder(model, tmp_path_factory):
+    model.save(folder := tmp_path_factory.mktemp("model"))
+    return folder
+
+
+@pytest.fixture(scope="session")
+def badges(tmp_path_factory):
+    """A folder of drawn images and their sheets, with a backbone of our own, a cache and a model."""
+    folder = tmp_path_factory.mktemp("badges")
+    draw_data_set(folder, photos_per_class=12)
+    options = PretrainOptions("paper", epochs=4, batch_size=64, stem="standard")
+    pretrain(folder / "images", folder / "backbone", options, folder / "split.csv", "cpu")
+    sheets = SheetPaths(attributes=folder / "attributes.csv", split=folder / "split.csv")
+    extract(folder / "images", folder / "cache.h5", BackboneChoice(str(folder / "backbone")), sheets, device="cpu")
+    train_to(folder / "cache.h5", folder / "model", TrainOptions(QUICK), "cpu")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def server(badges, tmp_path_factory):
+    with serving(tmp_path_factory.mktemp("store"), "--model", badges / "model") as running:
+        yield running
+
+
+@pytest.fixture
+def client(server):
+    return server.client
