@@ -34,7 +34,7 @@ class Schema:
 
     @classmethod
     def infer(cls, rows: Mapping[str, Mapping[str, Value]]) -> Self:
-        """Tell each column's type from its cells. Free text, which no two classes share, is left out."""
+        """Tell each column's type from its cells. Text that is constant, sparse or all different is left out."""
         columns: dict[str, list[str] | None] = {}
         ignored = []
         for column in next(iter(rows.values())):
@@ -43,7 +43,7 @@ class Schema:
             words = {loose(cell): cell for cell in given if isinstance(cell, str)}
             if given and (words.keys() <= _YES_NO.keys() or _mostly_numbers(given)):
                 columns[column] = None
-            elif not given or (len(words) == len(given) and len(cells) > 3):
+            elif len(words) < 2 or 2 * len(given) < len(cells) or (len(words) == len(given) and len(cells) > 3):
                 ignored.append(column)
             else:
                 columns[column] = sorted({loose(_as_text(cell)) for cell in given})

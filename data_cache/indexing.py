@@ -98,6 +98,8 @@ def _encode(schema: Schema, name: str, row: Mapping[str, Value]) -> Array:
 
 def _compare(path: Path, rows: Collection[str], classes: Sequence[str]) -> None:
     missing = [name for name in classes if name not in rows]
+    if not rows:
+        raise InputError(f"{path}: every row is empty")
     if len(missing) == len(classes):
         raise InputError(
             f"{path}: no row names a class; the sheet has {listing(rows, 3)}, the data {listing(classes, 3)}"

@@ -12,8 +12,8 @@ def canonical(name: str) -> str:
 
 
 def loose(name: str) -> str:
-    """Blind to what typing, file systems and spreadsheets change: case, separators, leading zeros."""
-    words = re.sub(r"[\s_/:]+", " ", unicodedata.normalize("NFKC", name).casefold()).strip()
+    """Blind to what typing, file systems and spreadsheets change: case, separators, leading zeros, a full stop."""
+    words = re.sub(r"[\s_/:]+", " ", unicodedata.normalize("NFKC", name).casefold()).strip().removesuffix(".")
     return words.lstrip("0") or "0" if words.isdecimal() else words.replace("\u2019", "'")
 
 

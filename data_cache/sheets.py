@@ -88,6 +88,8 @@ def _read(path: Path, classes: Sequence[str]) -> _Sheet:
 
     # Titles and footnotes may have opened columns that the table itself does not use.
     body = [row for row in table[start + 1 :] if row[1] != header and not _is_remark(row[1], key, known)]
+    if body and not body[0][1][key] and all(parse_number(cell) is None for cell in body[0][1]):
+        del body[0]  # Units, under the header.
     used = [i for i, title in enumerate(header) if i != key and (title or any(row[i] for _, row in body))]
     if not used or not body:
         raise InputError("expected a header and one row a class, with the class's name and its values")

@@ -1,5 +1,6 @@
 """The `hallucinate` command. Nothing heavy is imported until a command needs it."""
 
+import io
 import logging
 import sys
 
@@ -40,6 +41,8 @@ def main() -> None:
         logger.addHandler(logging.StreamHandler())
         logger.setLevel(logging.INFO)
         logger.propagate = False
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # A class's name may be beyond the terminal's encoding.
     try:
         app(prog_name="hallucinate")
     except InputError as error:

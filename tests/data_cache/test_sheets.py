@@ -49,6 +49,8 @@ SAVED_AS = {
     "blank rows": "\n,,\n" + CLEAN.replace("\n", "\n,,\n"),
     "title": "Birds of the garden,,\nExported,2 May,\n\n" + CLEAN,
     "footnote": CLEAN + "Source: our own scales\n",
+    "units row": CLEAN.replace("size\n", "size\n,(g),(mm)\n"),
+    "accounting": CLEAN.replace("-4", "(4)").replace("85", "85%"),
     "spaces": CLEAN.replace(",", " , "),
     "empty columns": "".join(f",{line},,\n" for line in CLEAN.splitlines()),
     "letter case": CLEAN.replace("class", "CLASS").replace("wren", "Wren").replace("Blue_Jay", "blue jay"),
@@ -86,7 +88,7 @@ def test_a_name_with_a_slash_finds_the_folder_that_cannot_hold_one(sheet):
 
 def test_yes_no_and_category_columns_become_numbers_and_notes_are_left_out(sheet):
     read = facts(
-        sheet("class,wild,colour,note\na,Yes,red,one\nb,no,Blue,two\nc,TRUE,RED,\nd,n,blue,four\n"), list("abcd")
+        sheet("class,wild,colour,note\na,Yes,red,one\nb,no,Blue,two\nc,TRUE,RED.,\nd,n,blue,four\n"), list("abcd")
     )
     assert read.schema.names == ["wild", "colour=blue", "colour=red"]
     assert np.array(list(read.attributes.values())).tolist() == [[1, 0, 1], [0, 1, 0], [1, 0, 1], [0, 1, 0]]

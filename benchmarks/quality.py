@@ -1,0 +1,97 @@
+"""What accuracy does not show, on test classes: calibration, `unknown`, and the worth of `augment`'s output.
+
+    python benchmarks/quality.py CACHE MODEL
+
+Everything goes through the public `Model` and `Classifier`.
+"""
+
+import sys
+from collections.abc import Iterator
+
+import numpy as np
+import torch
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import roc_auc_score
+from threadpoolctl import threadpool_limits
+
+from data_cache.hdf5 import read_cache
+from data_cache.vectors import Array
+from hallucinator import Evidence, Model
+from hallucinator.dataset import Dataset
+from hallucinator.evaluation.few_shot import Episodes
+from hallucinator.pool import Pool
+
+N_QUERY = 15
+BINS = 15
+
+
+def tasks(pool: Pool, count: int, n_way: int, n_shot: int) -> Iterator[tuple[Array, Array, Array]]:
+    """Shots (n_way, n_shot, width), queries class after class, and as many rows of other classes, if any."""
+    episodes, random = Episodes.draw(pool, count, n_way, n_shot, N_QUERY, seed=0), np.random.default_rng(0)
+    features = pool.features.numpy()
+    for classes, shots, queries in zip(episodes.classes, episodes.shots, episodes.queries, strict=True):
+        others = random.permutation(np.flatnonzero(~np.isin(pool.labels, classes)))[: queries.numel()]
+        yield features[shots.numpy()], features[queries.flatten().numpy()], features[others]
+
+
+def as_evidence(shots: Array) -> dict[str, Evidence]:
+    return {str(label): Evidence(features=rows) for label, rows in enumerate(shots)}
+
+
+def calibration_error(confidence: Array, hits: Array) -> float:
+    bins = np.minimum((confidence * BINS).astype(int), BINS - 1)
+    return float(np.abs(np.bincount(bins, confidence - hits)).sum() / len(hits))
+
+
+def answers(model: Model, pool: Pool) -> None:
+    print("| Ways | Shots | Accuracy | Calibration error | Known rejected | Others rejected | AUROC | Best cosine's |")
+    for n_way, n_shot in ((1, 1), (1, 5), (5, 1), (5, 5), (50, 1), (50, 5)):
+        rows, ranked, space = [], [], model.fitter.generators.space
+        for shots, queries, others in tasks(pool, 600 if n_way < 50 else 60, n_way, n_shot):
+            classifier, both = model.fit(as_evidence(shots)), np.concatenate([queries, others])
+            targets = [*np.arange(len(shots)).repeat(len(queries) // len(shots)), *[-1] * len(others)]
+            predictions = zip(classifier.classify(both), targets, strict=True)
+            rows += [
+                (target >= 0, p["probability"], p["label"] == str(target), p["unknown"]) for p, target in predictions
+            ]
+            means = torch.nn.functional.normalize(space(torch.from_numpy(shots)).mean(1))
+            cosine = (space(torch.from_numpy(both)) @ means.T).amax(1)
+            ranked.append(np.stack([classifier.novelty.familiarity(classifier.logits(both)), cosine], 1))
+        known, confidence, hits, rejected = (np.array(column) for column in zip(*rows, strict=True))
+        cells = [
+            f"{hits[known].mean():.1%}",
+            f"{calibration_error(confidence[known], hits[known]):.3f}",
+            f"{rejected[known].mean():.1%}",
+        ]
+        if not known.all():
+            cells += [
+                f"{rejected[~known].mean():.1%}",
+                *(f"{roc_auc_score(known, s):.3f}" for s in np.concatenate(ranked).T),
+            ]
+        print("|", " | ".join([str(n_way), str(n_shot), *cells]), "|", flush=True)
+
+
+def worth_of_augment(model: Model, pool: Pool) -> None:
+    def radius(rows: Array) -> float:
+        return float(np.sqrt(rows.var(0, ddof=1).sum()))
+
+    accuracies, radii = [], []
+    for shots, queries, _ in tasks(pool, 200, 5, 1):
+        fakes, labels = np.stack(list(model.augment(as_evidence(shots)).values())), np.arange(5)
+        heads = [
+            LogisticRegression(max_iter=1000).fit(np.concatenate(x), labels.repeat(x.shape[1])) for x in (shots, fakes)
+        ]
+        accuracies.append([head.score(queries, labels.repeat(len(queries) // 5)) for head in heads])
+        radii += [radius(fake) / radius(real) for fake, real in zip(fakes, np.split(queries, 5), strict=True)]
+    real, hallucinated = 100 * np.mean(accuracies, 0)
+    interval = 196 * np.diff(accuracies).std() / len(accuracies) ** 0.5
+    print(f"Logistic regression: {real:.1f} on the shot, {hallucinated:.1f} on augment's 300 (gain +/- {interval:.1f})")
+    print("Hallucinated over real radius, 5th, 50th and 95th percentile:", np.percentile(radii, [5, 50, 95]).round(2))
+
+
+if __name__ == "__main__":
+    loaded = Model.load(sys.argv[2])
+    test = Dataset.of(read_cache(sys.argv[1]), None, torch.device("cpu")).test(loaded.base_classes)
+    with threadpool_limits(1, "blas"):
+        answers(loaded, test)
+        worth_of_augment(loaded, test)

@@ -1,0 +1,118 @@
+"""Every vector command, route and library call, on a usual input and on one about ten times its size.
+
+    python benchmarks/scale.py [usual] [large]
+
+The vectors are generated. Peak memory is the whole process's: for a command its own, for a library call this
+script's, and for a route the server's. The large case needs about 16 GB of memory and 10 GB of disk.
+"""
+
+import csv
+import re
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import orjson
+from common import HALLUCINATE, Client, serving
+
+from hallucinator import Classifier, Evidence, Model
+
+SIZES = {  # Classes, rows a class, width, shots, queries.
+    "usual": (100, 600, 512, 5, 1000),
+    "large": (1000, 600, 2048, 100, 10_000),
+}
+COLUMNS = 64
+
+
+def report(name: str, started: float, kilobytes: int) -> None:
+    print(f"| {name} | {time.perf_counter() - started:.3f} s | {kilobytes / 1024:,.0f} MB |", flush=True)
+
+
+def peak(pid: int | str) -> int:
+    return int(re.search(r"VmHWM:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())[1])
+
+
+def call(name: str, work: Callable[[], object], pid: int | str = "self") -> object:
+    Path(f"/proc/{pid}/clear_refs").write_text("5")  # Linux then measures the peak afresh.
+    started, result = time.perf_counter(), work()
+    report(name, started, peak(pid))
+    return result
+
+
+def command(*arguments: object) -> None:
+    started, highest = time.perf_counter(), 0
+    with subprocess.Popen(
+        [HALLUCINATE, *map(str, arguments)], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+    ) as process:
+        while process.poll() is None:
+            found = re.search(r"VmHWM:\s+(\d+)", Path(f"/proc/{process.pid}/status").read_text())
+            highest = int(found[1]) if found else highest
+            time.sleep(0.02)
+    assert process.returncode == 0
+    report(f"`hallucinate {arguments[0]}`", started, highest)
+
+
+def measure(folder: Path, n_classes: int, n_rows: int, width: int, n_shots: int, n_queries: int) -> None:
+    random = np.random.default_rng(0)
+    attributes = random.normal(size=(n_classes + 20, COLUMNS)).round(2)
+    means = (attributes @ random.normal(size=(COLUMNS, width)) / width**0.5).astype(np.float32)
+
+    def sample(number: int, n: int) -> np.ndarray:
+        return means[number] + random.standard_normal((n, width), np.float32)
+
+    features = np.concatenate([sample(number, n_rows).astype(np.float16) for number in range(n_classes)])
+    np.savez(folder / "v.npz", features=features, labels=np.arange(n_classes).repeat(n_rows))
+    del features
+    with (folder / "a.csv").open("w") as file:
+        csv.writer(file).writerows(
+            [["class", *(f"a{n}" for n in range(COLUMNS))], *([n, *attributes[n]] for n in range(n_classes))]
+        )
+    command("import", folder / "v.npz", "-o", folder / "c.h5", "--attributes", folder / "a.csv")
+    command("inspect", folder / "c.h5")
+    command("train", folder / "c.h5", "-o", folder / "part", "--fit-on", "train+val")
+    command("evaluate", folder / "c.h5", "--model", folder / "part")
+    command("train", folder / "c.h5", "-o", folder / "model")
+
+    model = call("`Model.load`", partial(Model.load, folder / "model"))
+    shots = {f"new {n}": sample(n_classes + n, n_shots) for n in range(20)}
+    evidence, queries = {label: Evidence(features=rows) for label, rows in shots.items()}, sample(0, n_queries)
+    call("`fit`, 20 classes", partial(model.fit, evidence))
+    classifier = call("`fit` with `include_base`", partial(model.fit, evidence, include_base=True))
+    call("`update`", partial(model.update, classifier, {"told": Evidence(attributes=attributes[-1])}))
+    call("`augment`, 20 x 300", partial(model.augment, evidence))
+    call("`predict_proba`", partial(classifier.predict_proba, queries))
+    call("`classify`", partial(classifier.classify, queries))
+    call("`save`", partial(classifier.save, folder / "classifier"))
+    call("`Classifier.load`", partial(Classifier.load, folder / "classifier"))
+
+    classes = [{"label": label, "features": rows} for label, rows in shots.items()]
+    rounded = {"features": queries.round(3)}
+    with serving(folder / "model") as server:
+        for method, path, body in [
+            ("POST", "/augment", {"classes": classes}),
+            ("POST", "/augment?format=npz", {"classes": classes}),
+            ("POST", "/plot", {"classes": classes}),
+            ("PUT", "/classifiers/c", {"classes": classes, "include_base": True}),
+            ("PUT", "/classifiers/c/classes/told", {"attributes": attributes[-1]}),
+            ("POST", "/classify", {"classifier": "c", "queries": rounded}),
+            *(
+                ("GET", path, None)
+                for path in ("/model", "/classifiers", "/classifiers/c/file", "/classifiers/c/classes")
+            ),
+            ("DELETE", "/classifiers/c/classes/told", None),
+            ("DELETE", "/classifiers/c", None),
+        ]:
+            data = body and orjson.dumps(body, option=orjson.OPT_SERIALIZE_NUMPY)
+            call(f"`{method} {path}`", partial(Client(server.port).ok, method, path, data), server.pid)
+
+
+if __name__ == "__main__":
+    for size in sys.argv[1:] or SIZES:
+        print(f"{size}: classes, rows a class, width, shots, queries = {SIZES[size]}")
+        with tempfile.TemporaryDirectory() as scratch:
+            measure(Path(scratch), *SIZES[size])
