@@ -40,8 +40,8 @@ def build_classifier(
     if fitter.calibration is None:
         temperature, novelty = 1.0, Novelty.from_shots(support, weights)
     else:
-        temperature = fitter.calibration.temperature(len(labels))
-        novelty = Novelty.calibrated(fitter.calibration, support)
+        temperature, typical, width = fitter.calibration.confidence(support)
+        novelty = Novelty(typical, width, fitter.calibration.thresholds)
     space = fitter.generators.space
     return Classifier(
         tuple(map(str, labels)), space, weights, bias, temperature, novelty, evidence, options, fingerprint

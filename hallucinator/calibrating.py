@@ -1,77 +1,91 @@
 """Fitting a `Calibration` to validation trials."""
 
-import math
+from collections.abc import Callable
 from dataclasses import replace
 
 import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from hallucinator.calibration import RATES, Calibration, with_ways
+from hallucinator.calibration import IS_BASE, RATES, Calibration, in_context
 from hallucinator.metrics import best_seen_offset
 from hallucinator.trials import Trial
 
-_N_TRAITS = 6
 _PRIOR_WEIGHT = 0.2  # Against one validation row's loss; it keeps a small or easy set from extremes.
 _OFFSET_PRIOR_WIDTH = 5.0
+_ENOUGH_WINS = 300
+_RIDGE = 1e-3
 
 
 def calibrate(trials: list[Trial], n_rows: int) -> Calibration:
-    """Balance and temperature by likelihood, the base classes' offset by H, then the `unknown` thresholds.
+    """Balance by likelihood, shift the base classes for the best H, then set temperature and `unknown`.
 
     `n_rows` is how many different validation rows the trials were drawn from.
     """
     level = float(torch.cat([trial.logits.gather(1, trial.targets[:, None]) for trial in trials]).mean())
-    log_gain, offset, cooling = _most_likely(trials, level, n_rows)
-    balanced = [replace(trial, logits=_balanced(trial, level, log_gain, offset)) for trial in trials]
-    with_base = [(t.logits, t.targets, t.traits[:, 0] > 0) for t in balanced if t.traits[:, 0].any()]
-    if with_base:
-        offset[0] += best_seen_offset(with_base)
-
-    winners = [_balanced(trial, level, log_gain, offset).max(1) for trial in trials]
-    logits = torch.cat([winner.values for winner in winners])
-    design = torch.cat([with_ways(t.traits, len(t.traits))[w.indices] for t, w in zip(trials, winners, strict=True)])
-    typical = _regress(design, logits)
-    misses = logits - design @ typical
-    log_width = _regress(design, (misses.abs() + 0.1 * misses.std() + 1e-6).log())
-    thresholds = (misses / (design @ log_width).exp()).quantile(torch.tensor(RATES))
     most_ways = max(len(trial.traits) for trial in trials)
-    return Calibration(level, log_gain, offset, cooling, most_ways, typical, log_width, thresholds)
+    designs = [in_context(trial.traits, most_ways) for trial in trials]
+    contexts = torch.stack([design.mean(0) for design in designs])
+    log_gain, offset, log_temperature = (
+        torch.zeros(size, requires_grad=True) for size in (*[trials[0].traits.shape[1]] * 2, contexts.shape[1])
+    )
 
-
-def _balanced(trial: Trial, level: float, log_gain: Tensor, offset: Tensor) -> Tensor:
-    return (trial.traits @ log_gain).exp() * (trial.logits - level) + trial.traits @ offset
-
-
-def _most_likely(trials: list[Trial], level: float, n_rows: int) -> tuple[Tensor, Tensor, float]:
-    contests = [trial for trial in trials if len(trial.traits) > 1]
-    # Each class counts equally, however many queries it brought.
-    shares = [1 / torch.bincount(trial.targets, minlength=len(trial.traits)).clamp_min(1) for trial in contests]
-    log_gain, offset = torch.zeros(_N_TRAITS, requires_grad=True), torch.zeros(_N_TRAITS, requires_grad=True)
-    cooling = torch.zeros((), requires_grad=True)
-    optimiser = torch.optim.LBFGS([log_gain, offset, cooling], max_iter=60, line_search_fn="strong_wolfe")
+    def balanced(trial: Trial) -> Tensor:
+        return (trial.traits @ log_gain).exp() * (trial.logits - level) + trial.traits @ offset
 
     def loss() -> Tensor:
-        optimiser.zero_grad()
+        temperatures = (contexts @ log_temperature).exp()
         losses = [
-            cross_entropy(
-                _balanced(trial, level, log_gain, offset) * (-cooling * math.log(len(share))).exp(),
-                trial.targets,
-                share,
-            )
-            for trial, share in zip(contests, shares, strict=True)
+            cross_entropy(balanced(trial) / temperature, trial.targets, trial.class_weights)
+            for trial, temperature in zip(trials, temperatures, strict=True)
+            if len(trial.traits) > 1
         ]
-        prior = log_gain.square().sum() + (offset / _OFFSET_PRIOR_WIDTH).square().sum() + (5 * cooling).square()
-        total = torch.stack(losses).mean() + _PRIOR_WEIGHT * prior / n_rows
-        total.backward()
-        return total.detach()
+        prior = torch.cat([log_gain, offset / _OFFSET_PRIOR_WIDTH, log_temperature]).square().sum()
+        return torch.stack(losses).mean() + _PRIOR_WEIGHT * prior / n_rows
 
-    optimiser.step(loss)
-    return log_gain.detach(), offset.detach(), float(cooling.detach())
+    _minimise(loss, [log_gain, offset, log_temperature])
+    if fullest := [trial for trial in trials if trial.is_generalised]:
+        offset[IS_BASE] += best_seen_offset([(balanced(t), t.targets, t.traits[:, IS_BASE] > 0) for t in fullest])
+        _minimise(loss, [log_temperature])
+    winning = _winning_logits([replace(trial, logits=balanced(trial)) for trial in trials], designs)
+    return Calibration(level, most_ways, log_gain, offset, log_temperature, *winning)
 
 
-def _regress(design: Tensor, values: Tensor) -> Tensor:
-    """Least squares, with a little ridge for traits that never occur."""
-    design = design.double()
-    gram = design.T @ design + 1e-2 * torch.eye(design.shape[1])
-    return torch.linalg.solve(gram, design.T @ values.double()).float()
+def _minimise(loss: Callable[[], Tensor], parameters: list[Tensor]) -> None:
+    optimiser = torch.optim.LBFGS([each.requires_grad_() for each in parameters], max_iter=50, line_search_fn="strong_wolfe")
+
+    def evaluate() -> Tensor:
+        optimiser.zero_grad()
+        (value := loss()).backward()
+        return value.detach()
+
+    optimiser.step(evaluate)
+    for each in parameters:
+        each.requires_grad_(False)
+
+
+def _winning_logits(trials: list[Trial], designs: list[Tensor]) -> tuple[Tensor, Tensor, Tensor]:
+    """`typical`, `log_width` and `thresholds`, from the logits that each kind of class wins with in each trial."""
+    rows, groups, shares = [], [], []
+    for trial, design in zip(trials, designs, strict=True):
+        kinds, kind_of = design.unique(dim=0, return_inverse=True)
+        logits, winners = trial.logits.max(1)
+        for kind in kind_of[winners].unique():
+            rows.append(kinds[kind])
+            groups.append(logits[kind_of[winners] == kind])
+            shares.append(len(groups[-1]) / len(logits))
+    design = torch.stack(rows)
+    trust = torch.tensor(shares).square() * torch.tensor([min(1, len(group) / _ENOUGH_WINS) for group in groups])
+    low, middle = torch.stack([group.quantile(torch.tensor([0.05, 0.5])) for group in groups]).T
+    widths = middle - low
+    typical = _regress(design, middle, trust)
+    log_width = _regress(design, widths.clamp_min(0.2 * widths.mean() + 1e-6).log(), trust)
+    distances = [(group - row @ typical) / (row @ log_width).exp() for group, row in zip(groups, design, strict=True)]
+    return typical, log_width, torch.cat(distances).quantile(torch.tensor(RATES))
+
+
+def _regress(design: Tensor, values: Tensor, weights: Tensor) -> Tensor:
+    """Weighted least squares, with a little ridge for contexts that never occur."""
+    weighted = (design * weights[:, None]).double().T
+    gram = weighted @ design.double() + _RIDGE * weights.mean() * torch.eye(design.shape[1])
+    return torch.linalg.solve(gram, weighted @ values.double()).float()

@@ -16,41 +16,43 @@ from hallucinator.support import ATTRIBUTES, DESCRIPTIONS, Support
 RATES = (0.0001, 0.001, 0.005, 0.01, 0.02, 0.035, 0.05, 0.075, 0.1, 0.15, 0.2, 0.3, 0.5, 0.7, 0.9, 0.99, 1.0)
 """The false-reject rates at which thresholds are kept."""
 
+IS_BASE = 0
+"""The column of `traits` that marks base classes."""
+
 
 def traits(support: Support) -> Tensor:
-    """(classes, 6): base; attributes alone; sentence alone; shots; 1 / shots; 1 / shots if helped by either."""
+    """(classes, 6): base; attributes alone; sentence alone; shots; their scarcity; that again if helped by either."""
     absent = torch.zeros_like(support.is_base)
-    told = [
-        support.semantics[kind].present if kind in support.semantics else absent for kind in (ATTRIBUTES, DESCRIPTIONS)
-    ]
+    told = [support.semantics[kind].present if kind in support.semantics else absent for kind in (ATTRIBUTES, DESCRIPTIONS)]
     ways_told = told[0].float() + told[1]
     alone = (support.counts == 0) / ways_told.clamp_min(1)
     few = (support.counts > 0) & ~support.is_base
-    scarcity = few / support.counts.clamp_min(1)
-    return torch.stack(
-        [support.is_base, told[0] * alone, told[1] * alone, few, scarcity, scarcity * (ways_told > 0)], 1
-    )
+    scarcity = few * 2 / (support.counts + 1)
+    return torch.stack([support.is_base, told[0] * alone, told[1] * alone, few, scarcity, scarcity * (ways_told > 0)], 1)
 
 
-def with_ways(class_traits: Tensor, ways: float) -> Tensor:
-    """(classes, 13): the traits, and how they change as more classes compete."""
-    crowd = math.log(ways)
-    return torch.cat([class_traits, class_traits * crowd, torch.full_like(class_traits[:, :1], crowd**2 / 4)], 1)
+def in_context(class_traits: Tensor, most_ways: int) -> Tensor:
+    """(classes, 23): the traits, and how they change as more classes, and more base classes, compete."""
+    crowd = math.log(min(len(class_traits), most_ways)) / 2 - 1
+    new = class_traits[:, IS_BASE + 1 :]
+    base_share = class_traits[:, IS_BASE].mean()
+    return torch.cat([class_traits, class_traits * crowd, new * crowd**2, class_traits * base_share], 1)
 
 
 @dataclass(frozen=True, eq=False)
 class Calibration(Part):
-    """A logit `s` becomes `gain * (s - level) + offset`, and is divided by a temperature that follows the ways.
+    """A logit `s` becomes `gain * (s - level) + offset`, and all of a classifier's are divided by a temperature.
 
-    The winning logit of a known photo is about `typical`, give or take `exp(log_width)`; `thresholds` are the
-    quantiles, at `RATES`, of its distance from `typical` in those units.
+    The winning logit of a known photo is about `typical`, and one in twenty is `exp(log_width)` below that.
+    `thresholds` are the quantiles, at `RATES`, of its distance from `typical` in those units. Beyond the
+    `most_ways` that validation could try, nothing is extrapolated.
     """
 
     level: float
+    most_ways: int
     log_gain: Tensor
     offset: Tensor
-    cooling: float
-    most_ways: int
+    log_temperature: Tensor
     typical: Tensor
     log_width: Tensor
     thresholds: Tensor
@@ -61,11 +63,7 @@ class Calibration(Part):
         gain = (known_by @ self.log_gain).exp()
         return gain, known_by @ self.offset - gain * self.level
 
-    def temperature(self, ways: int) -> float:
-        """What to divide all logits by."""
-        return float(min(ways, self.most_ways) ** self.cooling)
-
-    def winning_logits(self, support: Support) -> tuple[Tensor, Tensor]:
-        """For each class, the usual logit of a known photo that it wins, and how much that varies."""
-        design = with_ways(traits(support), min(len(support.counts), self.most_ways))
-        return design @ self.typical, (design @ self.log_width).exp()
+    def confidence(self, support: Support) -> tuple[float, Tensor, Tensor]:
+        """The temperature; and for each class, the usual logit of a known photo that it wins, and the width."""
+        design = in_context(traits(support), self.most_ways)
+        return math.exp(design.mean(0) @ self.log_temperature), design @ self.typical, (design @ self.log_width).exp()

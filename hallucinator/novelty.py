@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from data_cache.vectors import Array
-from hallucinator.calibration import RATES, Calibration
+from hallucinator.calibration import RATES
 from hallucinator.parts import Part
 from hallucinator.space import unit
 from hallucinator.support import Support
@@ -26,11 +26,6 @@ class Novelty(Part):
     typical: Tensor
     width: Tensor
     thresholds: Tensor
-
-    @classmethod
-    def calibrated(cls, calibration: Calibration, support: Support) -> Self:
-        """As measured on validation classes with such evidence."""
-        return cls(*calibration.winning_logits(support), calibration.thresholds)
 
     @classmethod
     def from_shots(cls, support: Support, weights: Tensor) -> Self | None:

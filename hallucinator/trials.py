@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import torch
 from torch import Tensor
@@ -15,8 +16,9 @@ from hallucinator.pool import Pool
 _WAYS = (1, 2, 5, 10, 20, 50)
 _SHOTS = (1, 2, 5, 15)
 _QUERIES = 8
-_CLASSES_PER_TRIAL = 150
+_CLASSES_PER_TRIAL = 250
 _MOST_BASE_CLASSES = 150
+_FEW_NEW_CLASSES = 10
 
 State = tuple[int, tuple[str, ...]]
 """What a class is known by: its number of shots, and its kinds of semantics."""
@@ -24,11 +26,20 @@ State = tuple[int, tuple[str, ...]]
 
 @dataclass(frozen=True)
 class Trial:
-    """Real queries' `logits` (queries, classes), their true classes, and each class's `traits`."""
+    """Real queries' `logits` (queries, classes), their true classes, and each class's `traits`.
+
+    `is_generalised` marks base classes beside as many new ones as there are.
+    """
 
     logits: Tensor
     targets: Tensor
     traits: Tensor
+    is_generalised: bool
+
+    @cached_property
+    def class_weights(self) -> Tensor:
+        """Each class counts equally, however many queries it brought."""
+        return 1 / torch.bincount(self.targets, minlength=len(self.traits)).clamp_min(1)
 
 
 def run_trials(fitter: Fitter, base: Base, seen: Pool, unseen: Pool, seed: int) -> list[Trial]:
@@ -56,7 +67,8 @@ def _trials(
     device, head = pool.counts.device, fitter.generators.head
     sizes = sorted({min(n_way, len(pool.names)) for n_way in _WAYS})
     budget = _CLASSES_PER_TRIAL * 100 // max(100, head.n_synthetic * head.steps)
-    for n_way, with_base in [*((size, False) for size in sizes), *[(sizes[-1], True)] * bool(seen.names)]:
+    beside_base = sorted({min(_FEW_NEW_CLASSES, sizes[-1]), sizes[-1]}) if seen.names else []
+    for n_way, with_base in [*((size, False) for size in sizes), *((size, True) for size in beside_base)]:
         states = [mixture[place % len(mixture)] for place in range(n_way)]
         counts = torch.tensor([n_shot for n_shot, _ in states], device=device)
         present = {kind: torch.tensor([kind in told for _, told in states], device=device) for kind in pool.semantics}
@@ -71,7 +83,8 @@ def _trials(
             support = base.joined(seen.places_among(base.names)[chosen[0]], support)
             new = (queries, targets + chosen.shape[1], fresh)
             queries, targets, fresh = (torch.cat(pair, 1) for pair in zip(old, new, strict=True))
-        yield Trial(fitter.logits(support, queries)[fresh].cpu(), targets[fresh].cpu(), traits(support).cpu())
+        logits = fitter.logits(support, queries)[fresh]
+        yield Trial(logits.cpu(), targets[fresh].cpu(), traits(support).cpu(), with_base and n_way == sizes[-1])
 
 
 def _queries(pool: Pool, classes: Tensor, rows: Tensor, first: int) -> tuple[Tensor, Tensor, Tensor]:
