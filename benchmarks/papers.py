@@ -107,6 +107,8 @@ def zsml(data: Dataset, steps: int | None) -> None:
         "tasks not disjoint": Ablations(disjoint=False),
     }.items():
         settings, started = recipe(steps, switches), time.perf_counter()
+        if steps:  # A short schedule also takes small batches.
+            settings = replace(settings, zero_shot=replace(settings.zero_shot, tasks=2))
         generators = trained(base, replace(settings, few_shot=replace(settings.few_shot, steps=1))).generators
         cells = [f"trained in {time.perf_counter() - started:.0f} s"]
         for head in (settings.head, replace(settings.head, kind="svm", n_synthetic=50)):

@@ -52,7 +52,9 @@ def calibrate(trials: list[Trial], n_rows: int) -> Calibration:
 
 
 def _minimise(loss: Callable[[], Tensor], parameters: list[Tensor]) -> None:
-    optimiser = torch.optim.LBFGS([each.requires_grad_() for each in parameters], max_iter=50, line_search_fn="strong_wolfe")
+    optimiser = torch.optim.LBFGS(
+        [each.requires_grad_() for each in parameters], max_iter=50, line_search_fn="strong_wolfe"
+    )
 
     def evaluate() -> Tensor:
         optimiser.zero_grad()

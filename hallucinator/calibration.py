@@ -23,12 +23,16 @@ IS_BASE = 0
 def traits(support: Support) -> Tensor:
     """(classes, 6): base; attributes alone; sentence alone; shots; their scarcity; that again if helped by either."""
     absent = torch.zeros_like(support.is_base)
-    told = [support.semantics[kind].present if kind in support.semantics else absent for kind in (ATTRIBUTES, DESCRIPTIONS)]
+    told = [
+        support.semantics[kind].present if kind in support.semantics else absent for kind in (ATTRIBUTES, DESCRIPTIONS)
+    ]
     ways_told = told[0].float() + told[1]
     alone = (support.counts == 0) / ways_told.clamp_min(1)
     few = (support.counts > 0) & ~support.is_base
     scarcity = few * 2 / (support.counts + 1)
-    return torch.stack([support.is_base, told[0] * alone, told[1] * alone, few, scarcity, scarcity * (ways_told > 0)], 1)
+    return torch.stack(
+        [support.is_base, told[0] * alone, told[1] * alone, few, scarcity, scarcity * (ways_told > 0)], 1
+    )
 
 
 def in_context(class_traits: Tensor, most_ways: int) -> Tensor:

@@ -28,11 +28,12 @@ class PaperSettings(Part):
 
 @dataclass(frozen=True, eq=False)
 class Paper(Part):
-    """One generator for shots, and one for each kind of semantics."""
+    """One generator for shots, and one for each kind of semantics, whose mean unit row is in `usual_rows`."""
 
     space: Space
     head: HeadSettings
     networks: dict[str, Mlp]
+    usual_rows: dict[str, Tensor]
 
     def hallucinate(self, support: Support, n: int, seed: int) -> Hallucination:
         """A class with several kinds of evidence draws from their generators in turn.
@@ -40,7 +41,10 @@ class Paper(Part):
         A base class with semantics is generated from them alone, as ZSML does for seen classes.
         """
         means = support.means
-        conditions = {kind: (_condition(each.values), each.present) for kind, each in support.semantics.items()}
+        conditions = {
+            kind: (_condition(each.values, self.usual_rows[kind]), each.present)
+            for kind, each in support.semantics.items()
+        }
         told = torch.stack([torch.zeros_like(support.is_base), *(mask for _, mask in conditions.values())]).any(0)
         conditions[SHOTS] = means, (support.counts > 0) & ~(support.is_base & told)
         masks = torch.stack([mask for _, mask in conditions.values()])
@@ -58,14 +62,17 @@ def fit(base: Pool, settings: PaperSettings) -> Paper:
     """Train every generator on backbone vectors. The last ReLU is kept only if no feature is negative."""
     rectified = bool(base.features.min() >= 0)
     networks = {SHOTS: _train_afhn(base, settings, rectified)}
+    usual_rows = {}
     for kind in base.semantics:
-        networks[kind] = _train_zsml(base.having([kind]), kind, settings.zero_shot, rectified)
-    return Paper(Space(), settings.head, networks)
+        rows = (told := base.having([kind])).semantics[kind].values
+        usual_rows[kind] = unit(rows).mean(0)
+        networks[kind] = _train_zsml(told, _condition(rows, usual_rows[kind]), kind, settings.zero_shot, rectified)
+    return Paper(Space(), settings.head, networks, usual_rows)
 
 
-def _condition(values: Tensor) -> Tensor:
-    """Rows of unit length, as the benchmarks distribute attributes, enlarged to stand beside the noise."""
-    return unit(values) * values.shape[-1] ** 0.5
+def _condition(rows: Tensor, usual: Tensor) -> Tensor:
+    """Unit rows, as the benchmarks distribute attributes, centred and enlarged to stand beside the noise."""
+    return unit(unit(rows) - usual) * rows.shape[-1] ** 0.5
 
 
 def _train_afhn(base: Pool, recipe: PaperSettings, rectified: bool) -> Mlp:
@@ -83,10 +90,10 @@ def _train_afhn(base: Pool, recipe: PaperSettings, rectified: bool) -> Mlp:
     return generator.frozen()
 
 
-def _train_zsml(base: Pool, kind: str, settings: zsml.ZsmlSettings, rectified: bool) -> Mlp:
-    conditions = _condition(base.semantics[kind].values)
+def _train_zsml(base: Pool, conditions: Tensor, kind: str, settings: zsml.ZsmlSettings, rectified: bool) -> Mlp:
     columns, width = conditions.shape[1], base.features.shape[1]
     widths = [columns, settings.hidden, settings.hidden, width]
     generator = Mlp.create(columns, widths, base.features.device, rectified=rectified)
+    generator.biases[-1].detach().copy_(base.features.mean(0))
     follow(f"ZSML on {kind}", zsml.train(generator, base, conditions, settings), settings.steps)
     return generator.frozen()

@@ -22,19 +22,12 @@ class Adam:
         """Set the rate to `factor` times the first."""
         self._rate.fill_(self._initial_rate * factor)
 
-    def gradients(self, loss: Tensor) -> tuple[Tensor, ...]:
-        """The gradients of `loss` with respect to these parameters alone."""
-        return torch.autograd.grad(loss, self._parameters, materialize_grads=True)
-
-    def apply(self, gradients: tuple[Tensor, ...]) -> None:
-        """One update."""
+    def minimise(self, loss: Tensor) -> None:
+        """One update of these parameters, and no others, against `loss`."""
+        gradients = torch.autograd.grad(loss, self._parameters, materialize_grads=True)
         for parameter, gradient in zip(self._parameters, gradients, strict=True):
             parameter.grad = gradient.contiguous()
         self._adam.step()
-
-    def minimise(self, loss: Tensor) -> None:
-        """One update against `loss`."""
-        self.apply(self.gradients(loss))
 
 
 def graphed(step: Callable[[], None], device: torch.device) -> Callable[[], None]:

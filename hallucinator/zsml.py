@@ -6,6 +6,7 @@ improve them on other classes, as it must for classes that have never been seen.
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import TypeVar
 
 import torch
@@ -29,6 +30,7 @@ class ZsmlSettings(Part):
     meta: MetaLearning = "second-order"
     disjoint: bool = True
     steps: int = 7000
+    critic_steps: int = 5
     rate: float = 5e-4
     inner_rate: float = 1e-3
     classifier_weight: float = 0.05
@@ -81,22 +83,22 @@ def adapted(part: P, loss: Callable[[P], Tensor], settings: ZsmlSettings) -> P:
     return part.with_trainable(w.add(s, alpha=-settings.inner_rate) for w, s in zip(weights, slopes, strict=True))
 
 
-def outer_losses(
-    learner: Learner, critic: Mlp, inner: Batch, outer: Batch, settings: ZsmlSettings
-) -> tuple[Tensor, Tensor]:
-    """Eq. 9 and 11: the critic's and the learner's loss on `T_val`, each after its inner step on `T_tr`."""
+def judging_loss(critic: Mlp, learner: Learner, batch: Batch) -> Tensor:
+    """Eq. 2, negated: tell the batch's real samples from the learner's fakes."""
+    with torch.no_grad():
+        fake = learner.fake(batch)
+    return critic_loss(critic, batch.condition, batch.real, fake)
 
-    def judge(judged: Learner, by: Mlp, batch: Batch) -> Tensor:
-        with torch.no_grad():
-            fake = judged.fake(batch)
-        return critic_loss(by, batch.condition, batch.real, fake)
 
-    weight, fixed = settings.classifier_weight, critic.map(Tensor.detach)
-    next_critic = adapted(critic, lambda part: judge(learner, part, inner), settings)
-    next_learner = adapted(learner, lambda part: learner_loss(part, fixed, inner, weight), settings)
-    return judge(next_learner, next_critic, outer), learner_loss(
-        next_learner, next_critic.map(Tensor.detach), outer, weight
-    )
+def critic_meta_loss(critic: Mlp, learner: Learner, inner: Batch, outer: Batch, settings: ZsmlSettings) -> Tensor:
+    """Eq. 9: the critic's loss on `T_val`, after its inner step on `T_tr`."""
+    return judging_loss(adapted(critic, lambda part: judging_loss(part, learner, inner), settings), learner, outer)
+
+
+def learner_meta_loss(learner: Learner, critic: Mlp, inner: Batch, outer: Batch, settings: ZsmlSettings) -> Tensor:
+    """Eq. 11: the generator's and classifier's loss on `T_val`, after their inner step on `T_tr`."""
+    loss = partial(learner_loss, critic=critic.map(Tensor.detach), classifier_weight=settings.classifier_weight)
+    return loss(adapted(learner, partial(loss, batch=inner), settings), batch=outer)
 
 
 def draw_tasks(pool: Pool, conditions: Tensor, noise_width: int, settings: ZsmlSettings) -> tuple[Batch, Batch]:
@@ -120,13 +122,14 @@ def train(generator: Generator, pool: Pool, conditions: Tensor, settings: ZsmlSe
     device, width = pool.features.device, pool.features.shape[1]
     critic = Mlp.create(conditions.shape[1], [width, settings.critic_hidden, settings.critic_hidden, 1], device)
     learner = Learner(generator, torch.zeros(len(pool.names), width, device=device, requires_grad=True))
-    optimisers = [Adam(part.trainable(), settings.rate) for part in (critic, learner)]
+    critic_adam, learner_adam = (Adam(part.trainable(), settings.rate) for part in (critic, learner))
+    draw = partial(draw_tasks, pool, conditions, generator.noise_width, settings)
 
     def step() -> None:
-        losses = outer_losses(learner, critic, *draw_tasks(pool, conditions, generator.noise_width, settings), settings)
-        gradients = [optimiser.gradients(loss) for optimiser, loss in zip(optimisers, losses, strict=True)]
-        for optimiser, gradient in zip(optimisers, gradients, strict=True):
-            optimiser.apply(gradient)  # Eq. 10 and 12.
+        """Eq. 10 and 12, in turns as in any WGAN."""
+        for _ in range(settings.critic_steps):
+            critic_adam.minimise(critic_meta_loss(critic, learner, *draw(), settings))
+        learner_adam.minimise(learner_meta_loss(learner, critic, *draw(), settings))
 
     run = graphed(step, device)
     for number in range(settings.steps):

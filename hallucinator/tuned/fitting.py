@@ -24,7 +24,7 @@ _REFINING = afhn.AfhnSettings(
 _FEW_SHOT_SPREAD = afhn.AfhnSettings(
     classification_weight=0, critic_steps=3, rate=2e-4, rate_stages=2, hidden=2 * HIDDEN, n_way=32, n_query=2
 )
-_ZERO_SHOT_SPREAD = zsml.ZsmlSettings(rate=2e-4, critic_hidden=HIDDEN, tasks=2, n_shot=3)
+_ZERO_SHOT_SPREAD = zsml.ZsmlSettings(critic_steps=2, rate=2e-4, critic_hidden=HIDDEN, tasks=2, n_shot=3)
 
 
 def fit(raw: Pool, settings: TunedSettings) -> Tuned:

@@ -72,21 +72,20 @@ def small_problem(settings):
     return {"learner": learner, "critic": doubled(Mlp.create(3, [4, 8, 1], CPU))}, batches
 
 
-@pytest.mark.parametrize(("name", "place"), [("critic", 0), ("learner", 1)])
+@pytest.mark.parametrize(
+    ("name", "meta_loss"), [("critic", zsml.critic_meta_loss), ("learner", zsml.learner_meta_loss)]
+)
 @pytest.mark.parametrize(("meta", "exact"), [("second-order", True), ("first-order", False), ("none", True)])
-def test_zsmls_outer_gradient_matches_finite_differences_unless_first_order(monkeypatch, name, place, meta, exact):
+def test_zsmls_outer_gradient_matches_finite_differences_unless_first_order(name, meta_loss, meta, exact):
     settings = zsml.ZsmlSettings(meta=meta, inner_rate=0.1, classifier_weight=1, tasks=2)
     parts, (inner, outer) = small_problem(settings)
-    # Each player descends its own loss with the other taken as given, so the other must not react to the shift.
-    step, player = zsml.adapted, type(parts[name])
-    monkeypatch.setattr(zsml, "adapted", lambda part, *rest: step(part, *rest) if isinstance(part, player) else part)
     weights = parts[name].trainable()
     direction = [torch.randn_like(each) for each in weights]
 
     def loss(shift):
         torch.manual_seed(1)
         moved = parts[name].with_trainable(w + shift * d for w, d in zip(weights, direction, strict=True))
-        return zsml.outer_losses(**{**parts, name: moved}, inner=inner, outer=outer, settings=settings)[place]
+        return meta_loss(**{**parts, name: moved}, inner=inner, outer=outer, settings=settings)
 
     slope = sum((g * d).sum() for g, d in zip(torch.autograd.grad(loss(0), weights), direction, strict=True))
     assert (slope.item() == pytest.approx((loss(1e-7) - loss(-1e-7)).item() / 2e-7, rel=1e-4)) is exact

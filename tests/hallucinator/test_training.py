@@ -21,7 +21,7 @@ def small_paper(steps=1200, **switches):
     return replace(
         settings,
         few_shot=replace(settings.few_shot, hidden=64, rate=3e-3, critic_steps=1),
-        zero_shot=replace(settings.zero_shot, hidden=32, critic_hidden=32, rate=3e-3, tasks=2),
+        zero_shot=replace(settings.zero_shot, hidden=32, critic_hidden=32, critic_steps=1, rate=3e-3, tasks=2),
         head=replace(settings.head, n_synthetic=30, steps=15),
     )
 
