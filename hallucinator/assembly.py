@@ -1,5 +1,6 @@
 """Building one classifier, or one set of hallucinations, from checked evidence."""
 
+import zlib
 from collections.abc import Mapping
 from dataclasses import replace
 
@@ -11,9 +12,8 @@ from data_cache.names import canonical
 from data_cache.vectors import Array
 from hallucinator.classifier import Classifier, FitOptions
 from hallucinator.evidence import Checked
-from hallucinator.fitter import Fitter
+from hallucinator.fitter import Fitter, Generators
 from hallucinator.novelty import Novelty
-from hallucinator.space import InverseSpace, unit
 from hallucinator.support import Support
 
 
@@ -63,18 +63,22 @@ def carry_over(
     accounted = gone | {canonical(label) for label in classifier.evidence} | base
     evidence = {label: each for label, each in classifier.evidence.items() if canonical(label) not in gone}
     if orphans := [column for column, label in enumerate(classifier.labels) if canonical(label) not in accounted]:
-        vectors = classifier.space.inverse()(classifier.weights[orphans]).numpy()
+        vectors = classifier.space.inverse(classifier.weights[orphans]).numpy()
         evidence |= {classifier.labels[column]: Checked(v[None]) for column, v in zip(orphans, vectors, strict=True)}
     excluded = (set(classifier.options.excluded) - {canonical(label) for label in added}) | (gone & base)
     return evidence, replace(classifier.options, excluded=tuple(sorted(excluded)))
 
 
 def backbone_features(
-    fitter: Fitter, inverse: InverseSpace, evidence: Mapping[str, Checked], support: Support, n: int, seed: int
+    unwhitened: Generators, evidence: Mapping[str, Checked], support: Support, usual_length: float, n: int, seed: int
 ) -> dict[str, Array]:
-    """Hallucinations in the backbone's own space, as long as the class's shots or else as base features."""
-    usual = fitter.base.length if fitter.base else 1.0
-    lengths = [np.linalg.norm(e.features, axis=1).mean() if len(e.features) else usual for e in evidence.values()]
-    features = unit(inverse(fitter.generators.hallucinate(support, n, seed).features[0]))
-    features.mul_(torch.tensor(lengths, dtype=torch.float32)[:, None, None])
+    """Hallucinations in the backbone's own space, as long as the class's shots or else of the usual length."""
+    lengths = [
+        np.linalg.norm(e.features, axis=1).mean() if len(e.features) else usual_length for e in evidence.values()
+    ]
+    seeds = [zlib.crc32(f"{seed} {canonical(label)}".encode()) for label in evidence]
+    features = unwhitened.space.uncentred(unwhitened.hallucinate(support, n, seeds).features[0])
+    features.mul_(
+        torch.tensor(lengths, dtype=torch.float32)[:, None, None] / features.norm(dim=-1, keepdim=True).clamp_min(1e-20)
+    )
     return dict(zip(evidence, features.numpy(), strict=True))

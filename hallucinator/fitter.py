@@ -9,6 +9,7 @@ from torch import Tensor
 from hallucinator.base import Base
 from hallucinator.calibration import Calibration
 from hallucinator.head import HeadSettings, fit_head
+from hallucinator.networks import Seed
 from hallucinator.parts import Part
 from hallucinator.space import Space, unit
 from hallucinator.support import Hallucination, Support
@@ -23,7 +24,7 @@ class Generators(Protocol):
     @property
     def head(self) -> HeadSettings: ...
 
-    def hallucinate(self, support: Support, n: int, seed: int) -> Hallucination: ...
+    def hallucinate(self, support: Support, n: int, seed: Seed) -> Hallucination: ...
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +39,7 @@ class NoGenerators(Part):
         """Uncentred cosines lie close together, so they are scaled up further than those in a fitted space."""
         return cls(Space(torch.zeros(width)), HeadSettings(n_synthetic=0, scale=40, penalty=10, steps=10))
 
-    def hallucinate(self, support: Support, n: int, seed: int) -> Hallucination:
+    def hallucinate(self, support: Support, n: int, seed: Seed) -> Hallucination:
         """No features."""
         means = support.means
         return Hallucination(means[:, :, None][:, :, :0], unit(means), means.new_zeros(means.shape[:2]))

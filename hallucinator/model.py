@@ -19,13 +19,13 @@ from data_cache.names import canonical
 from data_cache.vectors import Array, as_vectors
 from extractor.spec import DEFAULT_BACKBONE, BackboneChoice, BackboneSpec
 from hallucinator import assembly, paper  # noqa: F401  (A stored model may hold either recipe's parts.)
+from hallucinator.base import Base
 from hallucinator.classifier import Classifier, FitOptions
 from hallucinator.evidence import Checked, Evidence, check_labels, semantics_of, support_of
-from hallucinator.fitter import Fitter, NoGenerators
+from hallucinator.fitter import Fitter, Generators, NoGenerators
 from hallucinator.parts import dump, restore
-from hallucinator.space import InverseSpace
 from hallucinator.support import ATTRIBUTES, DESCRIPTIONS, Semantics, Support
-from hallucinator.tuned import generators  # noqa: F401
+from hallucinator.tuned.generators import Tuned
 
 if TYPE_CHECKING:
     from extractor.backbone import Backbone
@@ -200,13 +200,13 @@ class Model:
 
     def augment(self, evidence: Mapping[str, Evidence], n_synthetic: int = 300, seed: int = 0) -> dict[str, Array]:
         """(n_synthetic, width) backbone vectors for each class, to train any classifier on."""
-        self._require_generators("hallucinating features")
+        base = self._require_generators("hallucinating features")
         if not evidence or _whole("n_synthetic", n_synthetic) < 1:
             raise InputError("give at least one class, and an n_synthetic of at least 1")
         checked = self.check(evidence)
         support = self._support(checked)
         return assembly.backbone_features(
-            self.fitter, self._inverse, checked, support, int(n_synthetic), _whole("seed", seed)
+            self._unwhitened, checked, support, base.length, int(n_synthetic), _whole("seed", seed)
         )
 
     def check(self, evidence: Mapping[str, Evidence]) -> dict[str, Checked]:
@@ -223,12 +223,14 @@ class Model:
         self.encoders.source.require(fingerprint, ours="the model", theirs=what)
 
     @cached_property
-    def _inverse(self) -> InverseSpace:
-        return self.fitter.generators.space.inverse()
+    def _unwhitened(self) -> Generators:
+        generators = self.fitter.generators
+        return generators.unwhitened() if isinstance(generators, Tuned) else generators
 
-    def _require_generators(self, purpose: str) -> None:
+    def _require_generators(self, purpose: str) -> Base:
         if self.fitter.base is None:
             raise InputError(f"{purpose} needs trained generators; {_HOW_TO_TRAIN}")
+        return self.fitter.base
 
     def _require_schema(self) -> Schema:
         self._require_generators("a class from attributes")

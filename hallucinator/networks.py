@@ -1,7 +1,7 @@
 """The one network shape behind every generator, critic and classifier here."""
 
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import compress, pairwise
 from typing import Protocol, Self
 
 import torch
@@ -9,6 +9,8 @@ from torch import Tensor
 from torch.nn.functional import leaky_relu, linear
 
 from hallucinator.parts import Part
+
+Seed = int | list[int]
 
 _SLOPE = 0.2
 
@@ -75,6 +77,17 @@ class Mlp(Part):
         return linear(condition, self.condition_weight, self.biases[0]).unsqueeze(-2)
 
 
-def seeded_noise(n: int, width: int, seed: int, device: torch.device) -> Tensor:
-    """(n, width). All classes share it, so that neither their order nor their company changes their features."""
-    return torch.randn(n, width, generator=torch.Generator().manual_seed(seed)).to(device)
+def seeded_noise(n: int, width: int, seed: Seed, classes: Tensor) -> Tensor:
+    """Noise for the `classes` marked: (n, width) that they share, or from a seed each, (classes, n, width).
+
+    Either way, neither their order nor their company changes their features. Shared noise is cheaper, and it
+    cancels between classes in a linear head; but it makes twins that would mislead any other classifier.
+    """
+
+    def draw(own: int) -> Tensor:
+        return torch.randn(n, width, generator=torch.Generator().manual_seed(own))
+
+    noise = (
+        draw(seed) if isinstance(seed, int) else torch.stack([draw(own) for own in compress(seed, classes.tolist())])
+    )
+    return noise.to(classes.device)

@@ -8,7 +8,7 @@ from torch import Tensor
 from data_cache.progress import follow
 from hallucinator import afhn, zsml
 from hallucinator.head import HeadSettings
-from hallucinator.networks import Mlp, seeded_noise
+from hallucinator.networks import Mlp, Seed, seeded_noise
 from hallucinator.parts import Part
 from hallucinator.pool import Pool
 from hallucinator.space import Space, unit
@@ -35,7 +35,7 @@ class Paper(Part):
     networks: dict[str, Mlp]
     usual_rows: dict[str, Tensor]
 
-    def hallucinate(self, support: Support, n: int, seed: int) -> Hallucination:
+    def hallucinate(self, support: Support, n: int, seed: Seed) -> Hallucination:
         """A class with several kinds of evidence draws from their generators in turn.
 
         A base class with semantics is generated from them alone, as ZSML does for seen classes.
@@ -53,7 +53,7 @@ class Paper(Part):
         for (kind, (condition, mask)), turn in zip(conditions.items(), masks.cumsum(0) - 1, strict=True):
             if mask.any():
                 network, own = self.networks[kind], mask[:, None] & (turns == turn[:, None])
-                fakes = network(condition[:, mask], seeded_noise(n, network.noise_width, seed, means.device))
+                fakes = network(condition[:, mask], seeded_noise(n, network.noise_width, seed, mask))
                 features[:, own] = fakes[:, own[mask]]
         return Hallucination(features, torch.zeros_like(means), means.new_zeros(means.shape[:2]))
 

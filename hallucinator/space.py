@@ -42,24 +42,19 @@ class Space(Part):
         centred = unit(features) - self.mean
         return unit(centred if self.whitening is None else centred @ self.whitening)
 
-    def inverse(self) -> "InverseSpace":
-        """The way back, which is worth keeping: it inverts a matrix."""
-        matrix = None if self.whitening is None else torch.linalg.inv(self.whitening.double()).float()
-        return InverseSpace(self.mean, matrix)
+    def colouring(self) -> Tensor | None:
+        """The matrix that undoes the whitening."""
+        return None if self.whitening is None else torch.linalg.inv(self.whitening.double()).float()
 
-
-@dataclass(frozen=True)
-class InverseSpace:
-    """Recovers a backbone vector up to its length."""
-
-    mean: Tensor | None
-    colouring: Tensor | None
-
-    def __call__(self, points: Tensor) -> Tensor:
-        """The unit vector that the space maps to each point: where the ray from `mean` meets the sphere."""
+    def uncentred(self, rays: Tensor) -> Tensor:
+        """Undo the centring: where each unit ray from `mean` meets the unit sphere."""
         if self.mean is None:
-            return points
-        rays = unit(points if self.colouring is None else points @ self.colouring)
+            return rays
         along = rays @ self.mean
         reach = (along**2 + 1 - self.mean @ self.mean).clamp_min(0).sqrt() - along
         return torch.addcmul(self.mean, reach[..., None], rays)
+
+    def inverse(self, points: Tensor) -> Tensor:
+        """The backbone vectors, at unit length, that this space maps to the directions of `points`."""
+        colouring = self.colouring()
+        return self.uncentred(unit(points if colouring is None else points @ colouring))

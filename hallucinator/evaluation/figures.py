@@ -27,7 +27,8 @@ def embedding(fitter: Fitter, pool: Pool, episodes: Episodes, seed: int) -> list
     from sklearn.manifold import TSNE
 
     support = pool.even_support(episodes.classes[:1], episodes.shots[:1])
-    fakes = fitter.generators.hallucinate(support, _POINTS_PER_CLASS, seed).features[0]
+    seeds = [seed + place for place in range(len(support.counts))]
+    fakes = fitter.generators.hallucinate(support, _POINTS_PER_CLASS, seeds).features[0]
     groups = [
         (pool.names[number], role, points)
         for place, number in enumerate(episodes.classes[0].tolist()[:10])

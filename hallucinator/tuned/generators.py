@@ -1,12 +1,13 @@
 """The trained generators of the `tuned` recipe."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import torch
 from torch import Tensor
 
 from hallucinator.head import HeadSettings
-from hallucinator.networks import seeded_noise
+from hallucinator.networks import Seed, seeded_noise
 from hallucinator.parts import Part
 from hallucinator.space import Space, unit
 from hallucinator.support import SHOTS, Hallucination, Support
@@ -35,19 +36,25 @@ class Tuned(Part):
         """The head's settings."""
         return self.settings.head
 
-    def hallucinate(self, support: Support, n: int, seed: int) -> Hallucination:
+    def hallucinate(self, support: Support, n: int, seed: Seed) -> Hallucination:
         """Unit features about each centre: AFHN's spread for a class with shots, else ZSML's."""
         centres, bias = self.centres(support)
         enlarged = centres * centres.shape[-1] ** 0.5
         features = centres.new_empty(*centres.shape[:2], n, centres.shape[2])
         for kind, leads in _leading_kinds(support).items():
             spread = self.spreads[kind]
-            noise = seeded_noise((n + 1) // 2, spread.noise_width, seed, centres.device)
+            noise = seeded_noise((n + 1) // 2, spread.noise_width, seed, leads)
             if leads.all():
                 features = spread.pairs(enlarged, noise)[..., :n, :]
             else:
                 features[:, leads] = spread.pairs(enlarged[:, leads], noise)[..., :n, :]
         return Hallucination(features.div_(features.norm(dim=-1, keepdim=True).clamp_min(1e-20)), centres, bias)
+
+    def unwhitened(self) -> Self:
+        """These generators with their features, though not their centres, taken back through the whitening."""
+        if (colouring := self.space.colouring()) is None:
+            return self
+        return replace(self, spreads={kind: spread.followed_by(colouring) for kind, spread in self.spreads.items()})
 
     def centres(self, support: Support) -> tuple[Tensor, Tensor]:
         """Unit centres (episodes, classes, width), and a bias against those in a crowd of base classes.

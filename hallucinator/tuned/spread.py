@@ -33,6 +33,7 @@ class Spread(Part):
     network: Mlp
     length: float
     gain: float = 1.0
+    basis: Tensor | None = None
 
     @classmethod
     def create(cls, factor: Tensor, length: float) -> Self:
@@ -47,7 +48,7 @@ class Spread(Part):
 
     def __call__(self, centres: Tensor, noise: Tensor) -> Tensor:
         """(..., width) and (..., n, noise_width) to (..., n, width)."""
-        return torch.add(self.length * centres[..., None, :], self.scatter(centres, noise), alpha=self.gain)
+        return torch.add(self._middle(centres)[..., None, :], self.scatter(centres, noise), alpha=self.gain)
 
     def scatter(self, centres: Tensor, noise: Tensor) -> Tensor:
         """The odd part, before `gain`."""
@@ -56,10 +57,19 @@ class Spread(Part):
     def pairs(self, centres: Tensor, noise: Tensor) -> Tensor:
         """(..., 2n, width): the features of `noise` and of its negative, side by side."""
         signs = centres.new_tensor([[self.gain], [-self.gain]])
-        middle = self.length * centres[..., None, None, :]
+        middle = self._middle(centres)[..., None, None, :]
         return torch.addcmul(middle, self.scatter(centres, noise)[..., None, :], signs).flatten(-3, -2)
 
     def matched(self, centres: Tensor, length: float, radius: float) -> Self:
         """Resized so that classes at `centres` have that mean length and root-mean-square radius."""
         noise = torch.randn(len(centres), 8, self.noise_width, device=centres.device)
         return replace(self, length=length, gain=radius / float(self.scatter(centres, noise).square().mean().sqrt()))
+
+    def followed_by(self, basis: Tensor) -> Self:
+        """Gives this spread's results times `basis`, which is folded into the weights at no cost a feature."""
+        hidden, output = self.network.weights
+        network = replace(self.network, weights=[hidden, basis.T @ output])
+        return replace(self, factor=self.factor @ basis, network=network, basis=basis)
+
+    def _middle(self, centres: Tensor) -> Tensor:
+        return self.length * (centres if self.basis is None else centres @ self.basis)

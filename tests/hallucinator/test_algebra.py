@@ -27,7 +27,7 @@ def normal(seed, *shape):
 def test_the_space_inverts_up_to_length(seed, shrinkage, offset):
     (space,) = Space.fit_each(Pool(list("abcd"), offset + normal(seed, 20, 8), torch.full((4,), 5), {}), [shrinkage])
     features = offset + normal(seed + 1, 6, 8)
-    torch.testing.assert_close(space.inverse()(space(7 * features)), unit(features), atol=1e-4, rtol=0)
+    torch.testing.assert_close(space.inverse(space(7 * features)), unit(features), atol=1e-4, rtol=0)
 
 
 def test_the_head_converges_to_scikit_learns_balanced_softmax():

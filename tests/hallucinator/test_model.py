@@ -1,13 +1,16 @@
 import shutil
 import unicodedata
+import zlib
 from dataclasses import replace
 
 import numpy as np
 import pytest
+import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
 from hallucinator import Classifier, Evidence, InputError, Model
+from hallucinator.support import Support
 from tests.helpers import picture, trained
 
 
@@ -102,6 +105,24 @@ def test_hallucinations_are_seeded_and_as_long_as_the_shots(model, evidence, cac
     )
     usual = np.linalg.norm(cache.features, axis=1).mean()
     assert np.linalg.norm(features["attributes"], axis=1) == pytest.approx(usual, rel=0.05)
+
+
+def test_augment_returns_what_the_head_is_fitted_on(model, evidence):
+    generators, shots = model.fitter.generators, evidence["many shots"].features
+    support = Support.of(generators.space(torch.from_numpy(shots))[None], torch.tensor([len(shots)]), {})
+    returned = model.augment({"x": Evidence(features=shots)}, 9)["x"]
+    assert generators.space.whitening is not None
+    close(
+        generators.space(torch.from_numpy(returned)),
+        generators.hallucinate(support, 9, [zlib.crc32(b"0 x")]).features[0, 0],
+    )
+
+
+def test_classes_are_hallucinated_independently_of_each_other(model, evidence):
+    together = model.augment({"x": evidence["both"], "y": evidence["both"], "z": evidence["attributes"]})
+    close(model.augment({"y": evidence["both"]})["y"], together["y"])
+    scatter = [(together[label] - together[label].mean(0)).ravel() for label in "xy"]
+    assert abs(np.corrcoef(scatter)[0, 1]) < 0.15
 
 
 def test_attributes_go_by_name_or_as_a_list(model, world):
