@@ -1,0 +1,53 @@
+"""Files that the first release wrote. They are never regenerated: a new version gets a folder of its own."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from data_cache.hdf5 import read_cache
+from extractor.spec import BackboneSpec
+from hallucinator import Classifier, Evidence, Model
+from service.store import Store
+
+V1 = Path(__file__).parents[1] / "fixtures/v1"
+
+
+@pytest.fixture
+def answers():
+    return json.loads((V1 / "answers.json").read_text())
+
+
+def test_the_caches_open_whole(answers):
+    for name, expected in answers["caches"].items():
+        cache = read_cache(V1 / name)
+        assert [cache.source.fingerprint, cache.index.digest()] == expected[:2]
+        assert cache.features.sum() == pytest.approx(expected[2])
+    extracted = read_cache(V1 / "extracted.h5")
+    assert extracted.index.files.paths == ["a/0.png", "b/0.png"]
+    assert BackboneSpec.from_json(extracted.source.backbone).fingerprint == extracted.source.fingerprint
+
+
+def test_a_backbones_manifest_keeps_its_fingerprint():
+    manifest = json.loads((V1 / "backbone.json").read_text())
+    assert BackboneSpec.from_json(manifest["spec"]).fingerprint == manifest["summary"]["fingerprint"]
+
+
+@pytest.mark.parametrize("recipe", ["tuned", "paper"])
+def test_the_models_give_the_same_answers(answers, recipe):
+    evidence = {label: Evidence(**given) for label, given in answers["evidence"].items()}
+    classifier = Model.load(V1 / recipe).fit(evidence, include_base=True)
+    np.testing.assert_allclose(classifier.predict_proba(answers["queries"]), answers[recipe], atol=1e-3)
+
+
+def test_the_classifier_and_the_store_give_the_same_answers_and_can_be_changed(answers, tmp_path):
+    for classifier in (
+        Classifier.load(V1 / "classifier"),
+        Store(shutil.copytree(V1 / "store", tmp_path / "s")).get("first"),
+    ):
+        np.testing.assert_allclose(classifier.predict_proba(answers["queries"]), answers["tuned"], atol=1e-5)
+        assert [each["unknown"] for each in classifier.classify(answers["queries"], 1, 0.5)] == answers["unknown"]
+        refitted = Model.load(V1 / "tuned").update(classifier)
+        np.testing.assert_allclose(refitted.predict_proba(answers["queries"]), answers["tuned"], atol=1e-3)
