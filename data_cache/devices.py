@@ -29,6 +29,8 @@ def pick_device(name: str = "auto") -> "torch.device":
         raise InputError(f"unknown device {name!r}; use auto, cpu, cuda or cuda:N")
     if kind == "cuda" and int(number or 0) >= torch.cuda.device_count():
         raise InputError(f"device {name!r} is not available on this machine; use --device cpu")
+    if number:
+        torch.cuda.set_device(int(number))  # Graphs are captured on the current device.
     if "OMP_NUM_THREADS" not in os.environ and torch.get_num_threads() > cores():
         torch.set_num_threads(cores())  # torch counts the host's cores, not the container's.
     return torch.device(name)

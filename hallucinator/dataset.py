@@ -11,7 +11,6 @@ import torch
 from data_cache.cache import Cache
 from data_cache.splits import draw_holdout, shuffled_ranks
 from data_cache.vectors import Array
-from hallucinator.evidence import semantics_of
 from hallucinator.options import FitOn
 from hallucinator.pool import Pool
 from hallucinator.support import ATTRIBUTES, DESCRIPTIONS, Semantics
@@ -47,7 +46,7 @@ class Dataset:
                 *map(torch.from_numpy, (index.attributes.values, index.attributes.present))
             )
         if index.descriptions is not None and embed_text is not None:
-            semantics[DESCRIPTIONS] = semantics_of(index.descriptions, embed_text)
+            semantics[DESCRIPTIONS] = Semantics.of(index.descriptions, embed_text)
         return cls(cache, semantics, device, samples_per_class, seed)
 
     def keeping(self, kinds: Iterable[str]) -> Self:

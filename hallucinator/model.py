@@ -9,30 +9,25 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
-import numpy as np
-
 from data_cache.attributes import Schema
 from data_cache.bundle import read_bundle, write_bundle
 from data_cache.cache import Source
-from data_cache.errors import InputError, MismatchError, blaming, quote
+from data_cache.errors import InputError, MismatchError
 from data_cache.names import canonical
-from data_cache.vectors import Array, as_vectors
+from data_cache.vectors import Array
 from extractor.spec import DEFAULT_BACKBONE, BackboneChoice, BackboneSpec
 from hallucinator import assembly, paper  # noqa: F401  (A stored model may hold either recipe's parts.)
-from hallucinator.base import Base
 from hallucinator.classifier import Classifier, FitOptions
-from hallucinator.evidence import Checked, Evidence, check_labels, semantics_of, support_of
+from hallucinator.evidence import Checked, Evidence
 from hallucinator.fitter import Fitter, Generators, NoGenerators
+from hallucinator.intake import Intake
 from hallucinator.parts import dump, restore
-from hallucinator.support import ATTRIBUTES, DESCRIPTIONS, Semantics, Support
 from hallucinator.tuned.generators import Tuned
 
 if TYPE_CHECKING:
     from extractor.backbone import Backbone
     from extractor.decoding import Photo
     from extractor.text import TextEncoder
-
-_HOW_TO_TRAIN = "train a model with `hallucinate build IMAGES -o MODEL` and pass it as --model"
 
 
 class Encoders:
@@ -147,6 +142,11 @@ class Model:
         """The classes that `include_base` adds."""
         return list(self.fitter.base.names) if self.fitter.base else []
 
+    @property
+    def intake(self) -> Intake:
+        """How this model reads evidence."""
+        return Intake(self.fitter, self.width, self.schema, self.embed, self.encoders.embed_text)
+
     def summary(self) -> dict[str, Any]:
         """What `GET /model` and `hallucinate inspect` show."""
         columns, source = self.schema.columns if self.schema else {}, self.encoders.source
@@ -184,14 +184,14 @@ class Model:
     ) -> Classifier:
         """A classifier of these classes, on `n_synthetic` hallucinations each; None is the validated count."""
         n_synthetic = None if n_synthetic is None else _whole("n_synthetic", n_synthetic)
-        return self._fit(self.check(evidence), FitOptions(bool(include_base), n_synthetic, _whole("seed", seed)))
+        return self._fit(self.intake.check(evidence), FitOptions(bool(include_base), n_synthetic, _whole("seed", seed)))
 
     def update(
         self, classifier: Classifier, add: Mapping[str, Evidence] | None = None, remove: Iterable[str] = ()
     ) -> Classifier:
         """A new classifier, refitted from the old one's evidence. A label that is added again is replaced."""
         self.require_same_backbone(classifier.fingerprint, "the classifier")
-        added = self.check(add or {})
+        added = self.intake.check(add or {})
         removed = [remove] if isinstance(remove, str) else list(remove)
         evidence, options = assembly.carry_over(classifier, self.fitter, list(added), removed)
         spellings = {canonical(label): label for label in evidence}
@@ -200,23 +200,14 @@ class Model:
 
     def augment(self, evidence: Mapping[str, Evidence], n_synthetic: int = 300, seed: int = 0) -> dict[str, Array]:
         """(n_synthetic, width) backbone vectors for each class, to train any classifier on."""
-        base = self._require_generators("hallucinating features")
+        base = self.intake.require_generators("hallucinating features")
         if not evidence or _whole("n_synthetic", n_synthetic) < 1:
             raise InputError("give at least one class, and an n_synthetic of at least 1")
-        checked = self.check(evidence)
-        support = self._support(checked)
+        checked = self.intake.check(evidence)
+        support = self.intake.support(list(checked.values()))
         return assembly.backbone_features(
             self._unwhitened, checked, support, base.length, int(n_synthetic), _whole("seed", seed)
         )
-
-    def check(self, evidence: Mapping[str, Evidence]) -> dict[str, Checked]:
-        """Validate evidence, and turn its photos into vectors."""
-        check_labels(evidence)
-        checked = {}
-        for label, given in evidence.items():
-            with blaming(f"class {quote(label)}"):
-                checked[str(label)] = self._check_one(given)
-        return checked
 
     def require_same_backbone(self, fingerprint: str, what: str) -> None:
         """Refuse a cache or classifier whose vectors are not this model's."""
@@ -227,58 +218,11 @@ class Model:
         generators = self.fitter.generators
         return generators.unwhitened() if isinstance(generators, Tuned) else generators
 
-    def _require_generators(self, purpose: str) -> Base:
-        if self.fitter.base is None:
-            raise InputError(f"{purpose} needs trained generators; {_HOW_TO_TRAIN}")
-        return self.fitter.base
-
-    def _require_schema(self) -> Schema:
-        self._require_generators("a class from attributes")
-        if self.schema is None:
-            raise InputError("this model was not trained on attributes; train it on a cache made with --attributes")
-        return self.schema
-
     def _fit(self, evidence: dict[str, Checked], options: FitOptions) -> Classifier:
         if options.include_base or options.n_synthetic:
-            self._require_generators("include_base" if options.include_base else "n_synthetic")
-        support = self._support(evidence)
+            self.intake.require_generators("include_base" if options.include_base else "n_synthetic")
+        support = self.intake.support(list(evidence.values()))
         return assembly.build_classifier(self.fitter, evidence, support, options, self.encoders.source.fingerprint)
-
-    def _check_one(self, given: Evidence) -> Checked:
-        if not isinstance(given, Evidence):
-            raise InputError(f"expected an Evidence, not {type(given).__name__}")
-        attributes = None if _is_empty(given.attributes) else self._require_schema().by_name(given.attributes)  # type: ignore[arg-type]
-        if not isinstance(given.description, str | None):
-            raise InputError("a description must be text")
-        shots = [np.empty((0, self.width), np.float32)]
-        if not _is_empty(given.features):
-            shots.append(as_vectors(given.features, self.width))  # type: ignore[arg-type]
-        if not _is_empty(given.images):
-            shots.append(self.embed(given.images))  # type: ignore[arg-type]
-        checked = Checked(np.concatenate(shots), attributes, " ".join((given.description or "").split()) or None)
-        if not (len(checked.features) or checked.attributes or checked.description):
-            raise InputError("there is no evidence; give images, features, attributes or a description")
-        checked.features.flags.writeable = False
-        return checked
-
-    def _support(self, evidence: Mapping[str, Checked]) -> Support:
-        classes = list(evidence.values())
-        semantics: dict[str, Semantics] = {}
-        if any(each.attributes for each in classes):
-            schema = self._require_schema()
-            # Kept evidence may have been checked by an earlier model, with other columns.
-            semantics[ATTRIBUTES] = semantics_of(
-                [each.attributes for each in classes],
-                lambda rows: np.stack([schema.encode(schema.by_name(row)) for row in rows]),
-            )
-        if any(each.description for each in classes):
-            self._require_generators("a class from a description")
-            semantics[DESCRIPTIONS] = semantics_of([each.description for each in classes], self.encoders.embed_text)
-        return support_of(classes, semantics, self.fitter.generators.space, self.width)
-
-
-def _is_empty(value: Any) -> bool:
-    return value is None or (isinstance(value, list | tuple | dict) and not value) or getattr(value, "size", 1) == 0
 
 
 def _whole(name: str, value: int) -> int:

@@ -15,7 +15,7 @@ _POINTS_PER_CLASS = 40
 
 def lay_out(model: Model, evidence: Mapping[str, Evidence], queries: Array) -> dict[str, Any]:
     """Project on the two directions in which the classes' means differ most, in the model's space."""
-    space, kept = model.fitter.generators.space, model.check(evidence)
+    space, kept = model.fitter.generators.space, model.intake.check(evidence)
     real = [space(torch.tensor(each.features)) for each in kept.values()]
     fake = [points[:0] for points in real]
     if model.fitter.base is not None:

@@ -1,10 +1,13 @@
 """What is known about the classes of one classifier, or of a batch of episodes, as tensors."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any, Self
 
 import torch
 from torch import Tensor
 
+from data_cache.vectors import Array
 from hallucinator.parts import Part
 
 SHOTS, ATTRIBUTES, DESCRIPTIONS = "shots", "attributes", "descriptions"
@@ -16,6 +19,13 @@ class Semantics(Part):
 
     values: Tensor
     present: Tensor
+
+    @classmethod
+    def of(cls, rows: Sequence[Any], encode: Callable[[list[Any]], Array]) -> Self:
+        """Encode the rows that are given, of which there must be one, and leave zeros for the rest."""
+        present = torch.tensor([bool(row) for row in rows])
+        encoded = torch.from_numpy(encode([row for row in rows if row]))
+        return cls(encoded.new_zeros(len(rows), encoded.shape[1]).index_put_((present,), encoded), present)
 
 
 @dataclass(frozen=True)

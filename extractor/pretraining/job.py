@@ -131,8 +131,7 @@ def _processes(device: str) -> Iterator[tuple[torch.device, bool]]:
         yield target, True
         return
     if target.type == "cuda":
-        target = torch.device("cuda", int(os.environ["LOCAL_RANK"]))
-        torch.cuda.set_device(target)
+        target = pick_device(f"cuda:{os.environ['LOCAL_RANK']}")
     # The others wait while the first decodes every photo.
     distributed.init_process_group("nccl" if target.type == "cuda" else "gloo", timeout=timedelta(hours=12))
     if distributed.get_rank():

@@ -33,7 +33,7 @@ class Objective(nn.Module):
         hidden = torch.cat([*turned, images[half:]]).contiguous(memory_format=torch.channels_last)
         hidden = network.maxpool(network.act1(network.bn1(network.conv1(hidden))))
 
-        share = torch.rand(3, device=device).median()  # Beta(2, 2).
+        share = torch.rand(3, device=device).sort().values[1]  # Beta(2, 2).
         mixed_stage = torch.randint(_MIXABLE_STAGES, (), device=device)
         for number, stage in enumerate((network.layer1, network.layer2, network.layer3, network.layer4)):
             hidden = stage(hidden)

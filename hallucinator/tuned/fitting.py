@@ -1,5 +1,6 @@
 """Fitting the `tuned` generators with settings that are already chosen."""
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
@@ -107,7 +108,7 @@ def _episode(pool: Pool, guess: Guess, settings: afhn.AfhnSettings) -> tuple[Ten
     classes = pool.draw_classes(1, min(settings.n_way, len(pool.names)))
     rows = pool.features[pool.draw_rows(classes, settings.n_query + _MOST_SHOTS)]
     others, shots = rows[..., : settings.n_query, :], rows[..., settings.n_query :, :]
-    counts = ((_MOST_SHOTS + 1) ** torch.rand(classes.shape, device=classes.device)).floor()
+    counts = (torch.rand(classes.shape, device=classes.device) * math.log(_MOST_SHOTS + 1)).exp().floor()
     counts = counts.minimum(pool.counts[classes] - settings.n_query).clamp(1, _MOST_SHOTS)
     shares = (torch.arange(_MOST_SHOTS, device=classes.device) < counts[..., None]) / counts[..., None]
     return guess(classes, (shots * shares[..., None]).sum(-2), counts), counts, others

@@ -13,6 +13,7 @@ from hallucinator.metrics import expected_accuracy, per_class_accuracy
 from hallucinator.networks import Mlp
 from hallucinator.pool import Pool
 from hallucinator.space import Space, unit
+from hallucinator.stepping import Adam
 from hallucinator.tuned.prior import Prior, Scaling
 from hallucinator.tuned.settings import PriorSettings
 
@@ -52,6 +53,14 @@ def test_no_step_of_the_head_raises_its_loss(seed, scale):
         )
 
     assert (torch.stack([loss(steps) for steps in range(6)]).diff() < 1e-4).all()
+
+
+def test_adam_follows_a_change_of_rate():
+    adam = Adam([weight := torch.zeros(1, requires_grad=True)], 0.1)
+    for factor in (1, 0.5):
+        adam.scale_rate(factor)
+        adam.minimise(weight.sum())
+    assert weight.item() == pytest.approx(-0.15)
 
 
 def test_the_odd_pass_is_half_the_difference_of_two_passes():
