@@ -33,6 +33,14 @@ def check_file_target(path: Path) -> None:
         raise InputError(f"{path} is a folder; name a file to write")
 
 
+def check_replaceable(path: Path, what: str, mark: str) -> None:
+    """Refuse to write over a file that is not an earlier `what`, as `mark` near its start would show."""
+    if path.is_file() and path.stat().st_size:
+        with path.open("rb") as file:
+            if mark.encode() not in file.read(1024):
+                raise InputError(f"{path} exists and is not a {what}; delete it or choose another name")
+
+
 def write_bytes(path: Path, data: bytes) -> None:
     """Replace `path` with `data`."""
     with replacing(path) as draft:

@@ -64,8 +64,8 @@ class Schema:
 
     def by_name(self, raw: RawAttributes) -> dict[str, Value]:
         """Check a row, given by name in any order or as a list in the sheet's order."""
-        if isinstance(raw, Mapping):
-            named = self._match(raw)
+        if hasattr(raw, "keys"):  # A pandas Series has names, but is no Mapping.
+            named = self._match(dict(raw))  # type: ignore[arg-type]
         elif isinstance(raw, str) or not hasattr(raw, "__len__"):
             raise InputError("attributes go by name, or as a list in the order of the sheet's columns")
         elif len(raw) != len(self.columns):
@@ -112,7 +112,7 @@ def _as_text(cell: Any) -> str:
 
 def _mostly_numbers(cells: Sequence[Value]) -> bool:
     """Count `12 g` as a number, so that it is refused by name rather than taken for a category."""
-    numbers = sum(not isinstance(cell, str) or bool(re.match(r"[-+(]?[\d.,]+(\W|$)", cell)) for cell in cells)
+    numbers = sum(not isinstance(cell, str) or bool(re.match(r"[-+(]?[\d.,]+(\s|$)", cell)) for cell in cells)
     return 2 * numbers >= len(cells)
 
 

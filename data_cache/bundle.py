@@ -14,7 +14,7 @@ import numpy as np
 import safetensors.numpy
 from filelock import FileLock
 
-from data_cache.atomic import write_bytes
+from data_cache.atomic import check_replaceable, write_bytes
 from data_cache.errors import InputError, blaming
 from data_cache.formats import Kind, check_header, header
 from data_cache.vectors import Array
@@ -24,9 +24,7 @@ def check_folder_target(folder: Path, kind: Kind) -> None:
     """Fail before the work, not after it, if a bundle cannot or should not be written to `folder`."""
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder} is a file; name a folder to write the {kind} to")
-    manifest = folder / f"{kind}.json"
-    if manifest.exists() and header(kind)["format"].encode() not in manifest.read_bytes():
-        raise InputError(f"{manifest} is some other program's file; name another folder")
+    check_replaceable(folder / f"{kind}.json", kind, header(kind)["format"])
 
 
 def pack(arrays: Mapping[str, Array], metadata: dict[str, str] | None = None) -> bytes:

@@ -1,5 +1,6 @@
 """Class sheets: a header, then one row a class."""
 
+import logging
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,6 +12,8 @@ from data_cache.errors import InputError, blaming, listing, quote
 from data_cache.names import Matcher, canonical, loose
 from data_cache.numbers import decimal_mark, parse_number
 from data_cache.table import Row, read_table
+
+log = logging.getLogger(__name__)
 
 _NAME_HEADERS = ("class", "class name", "label", "name")
 
@@ -86,11 +89,13 @@ def _read(path: Path, classes: Sequence[str]) -> _Sheet:
     if known.find(header[key]) and loose(header[key]) not in _NAME_HEADERS:
         raise InputError(f"row {table[start][0]} is a class; put a header above it, starting with 'class'")
 
-    # Titles and footnotes may have opened columns that the table itself does not use.
+    # Titles, footnotes and row numbers may have opened columns that are no part of the table.
     body = [row for row in table[start + 1 :] if row[1] != header and not _is_remark(row[1], key, known)]
+    if remarks := [cells[0] for _, cells in table[start + 1 :] if _is_remark(cells, key, known)]:
+        log.warning("%s: left out rows with no values: %s", path, listing(remarks))
     if body and not body[0][1][key] and all(parse_number(cell) is None for cell in body[0][1]):
         del body[0]  # Units, under the header.
-    used = [i for i, title in enumerate(header) if i != key and (title or any(row[i] for _, row in body))]
+    used = [i for i, title in enumerate(header) if i != key and (title or (i > key and any(row[i] for _, row in body)))]
     if not used or not body:
         raise InputError("expected a header and one row a class, with the class's name and its values")
     rows: dict[str, Row] = {}

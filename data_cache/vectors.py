@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from data_cache.errors import InputError
+from data_cache.errors import InputError, first_line
 
 Array = NDArray[Any]
 
@@ -19,6 +19,8 @@ def as_vectors(values: ArrayLike, width: int | None = None) -> Array:
         array = np.asarray(values)
     except ValueError:
         raise InputError("the vectors differ in width") from None
+    except (TypeError, RuntimeError) as error:
+        raise InputError(f"vectors must convert to a NumPy array ({first_line(error)})") from None
     if array.dtype.kind not in "fiub":
         raise InputError("vectors must hold numbers only")
     if array.size == 0:

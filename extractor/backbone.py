@@ -88,7 +88,10 @@ class Backbone:
             return np.empty((0, self.spec.width), np.float32)
         steps = self.spec.preprocessing
         parts = torch.as_tensor(pixels).to(self.device, non_blocking=True).split(batch_size(steps, self.device))
-        return torch.cat([networks.forward(self.network, part, steps) for part in parts]).cpu().numpy()
+        vectors = torch.cat([networks.forward(self.network, part, steps) for part in parts]).cpu().numpy()
+        if not np.isfinite(vectors).all():
+            raise InputError(f"backbone {self.spec.name} overflowed, as a few do in float16; use --device cpu")
+        return vectors
 
 
 def batch_size(steps: Preprocessing, device: torch.device) -> int:

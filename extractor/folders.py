@@ -80,9 +80,12 @@ def scan(root: Path) -> PhotoFolder:
     """Find every `class_name/**/photo` under `root`."""
     paths = find_photos(root, in_classes=True)
     tops = [path.partition("/")[0] for path in paths]
-    if not all(top.casefold() in SPLIT_WORDS and path.count("/") > 1 for top, path in zip(tops, paths, strict=True)):
+    nested = [path for path in paths if path.count("/") > 1]
+    if not nested or not all(top.casefold() in SPLIT_WORDS for top in tops):
         return PhotoFolder(root, paths, tops, [False] * len(paths))
-    return _divided(root, paths, [SPLIT_WORDS[top.casefold()] for top in tops])
+    if len(nested) < len(paths):
+        log.warning("Ignored %d photos that are in a split's folder but in no class", len(paths) - len(nested))
+    return _divided(root, nested, [SPLIT_WORDS[path.partition("/")[0].casefold()] for path in nested])
 
 
 def _divided(root: Path, paths: list[str], parts: Sequence[str]) -> PhotoFolder:

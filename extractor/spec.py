@@ -59,7 +59,8 @@ class BackboneSpec:
         """Equal for two specs only if they give the same vectors."""
         steps = self.preprocessing
         text = json.dumps([self.weights_hash, self.stem, asdict(steps)], sort_keys=True)
-        return f"{self.name}/{steps.size}px-{steps.framing}@{hashlib.sha256(text.encode()).hexdigest()[:12]}"
+        depth = "" if steps.bit_depth == 16 else f"-{steps.bit_depth}bit"
+        return f"{self.name}/{steps.size}px-{steps.framing}{depth}@{hashlib.sha256(text.encode()).hexdigest()[:12]}"
 
     def changed(self, **steps: Any) -> Self:
         """This backbone with other preprocessing."""

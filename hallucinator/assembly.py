@@ -1,5 +1,6 @@
 """Building one classifier, or one set of hallucinations, from checked evidence."""
 
+import logging
 import zlib
 from collections.abc import Mapping
 from dataclasses import replace
@@ -8,13 +9,15 @@ import numpy as np
 import torch
 
 from data_cache.errors import InputError, listing
-from data_cache.names import canonical
+from data_cache.names import canonical, loose
 from data_cache.vectors import Array
 from hallucinator.classifier import Classifier, FitOptions
 from hallucinator.evidence import Checked
 from hallucinator.fitter import Fitter, Generators
 from hallucinator.novelty import Novelty
 from hallucinator.support import Support
+
+log = logging.getLogger(__name__)
 
 
 def build_classifier(
@@ -27,6 +30,11 @@ def build_classifier(
         names = [fitter.base.names[number] for number in kept]
         columns = {canonical(name): column for column, name in enumerate(names)}
         labels = names + [label for label in evidence if canonical(label) not in columns]
+        spellings = set(map(loose, names))
+        if alike := [label for label in labels[len(names) :] if loose(label) in spellings]:
+            log.warning(
+                "%s will compete with a base class spelt almost the same; use its label to add to it", listing(alike)
+            )
         columns = {canonical(label): column for column, label in enumerate(labels)}
         places = torch.tensor([columns[canonical(label)] for label in evidence], dtype=torch.int64)
         support = fitter.base.joined(torch.tensor(kept, dtype=torch.int64), support, places)

@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 from safetensors import SafetensorError
 from typing_extensions import TypedDict  # pydantic needs this one before Python 3.12.
 
-from data_cache.atomic import write_bytes
+from data_cache.atomic import check_replaceable, write_bytes
 from data_cache.bundle import pack
 from data_cache.errors import InputError, blaming
 from data_cache.formats import check_header, header
@@ -157,7 +157,8 @@ class Classifier:
         )
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write one file at exactly `path`."""
+        """Write one file at exactly `path`, where only an earlier classifier may stand."""
+        check_replaceable(Path(path), "classifier", header("classifier")["format"])
         write_bytes(Path(path), self.to_bytes())
 
     @classmethod

@@ -1,6 +1,6 @@
 """Checking evidence against what a model was trained on, and turning it into a `Support`."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -28,6 +28,8 @@ class Intake:
 
     def check(self, evidence: Mapping[str, Evidence]) -> dict[str, Checked]:
         """Validate each class's evidence, and embed its photos."""
+        if not isinstance(evidence, Mapping):
+            raise InputError("evidence goes in a dict, by label")
         check_labels(evidence)
         checked = {}
         for label, given in evidence.items():
@@ -35,15 +37,13 @@ class Intake:
                 checked[str(label)] = self._check_one(given)
         return checked
 
-    def support(self, classes: Sequence[Checked]) -> Support:
+    def support(self, evidence: Mapping[str, Checked]) -> Support:
         """A single episode."""
-        semantics: dict[str, Semantics] = {}
+        classes, semantics = list(evidence.values()), {}
         if any(each.attributes for each in classes):
-            schema = self._require_schema()
-            # A classifier's evidence may have been checked by an earlier model, with other columns.
+            labels = [label if each.attributes else None for label, each in evidence.items()]
             semantics[ATTRIBUTES] = Semantics.of(
-                [each.attributes for each in classes],
-                lambda rows: np.stack([schema.encode(schema.by_name(row)) for row in rows]),
+                labels, lambda told: np.stack([self._encode(n, evidence[n]) for n in told])
             )
         if any(each.description for each in classes):
             self.require_generators("a class from a description")
@@ -67,6 +67,12 @@ class Intake:
         if self.schema is None:
             raise InputError("this model was not trained on attributes; train it on a cache made with --attributes")
         return self.schema
+
+    def _encode(self, label: str, evidence: Checked) -> Array:
+        """Checks again, since a classifier's evidence may date from a model with other columns."""
+        with blaming(f"class {quote(label)}"):
+            schema = self._require_schema()
+            return schema.encode(schema.by_name(evidence.attributes or {}))
 
     def _check_one(self, given: Evidence) -> Checked:
         if not isinstance(given, Evidence):

@@ -1,5 +1,6 @@
 """`Model`: the library's front door, and the one place where photos and sentences meet the generators."""
 
+import io
 import numbers
 import os
 import threading
@@ -171,7 +172,7 @@ class Model:
 
     def embed(self, images: "Iterable[Photo] | Photo") -> Array:
         """(images, width), from paths, encoded bytes or PIL images."""
-        single = isinstance(images, str | bytes) or not isinstance(images, Iterable)
+        single = isinstance(images, str | bytes | io.IOBase) or not isinstance(images, Iterable)
         photos: Any = [images] if single else images
         return self.encoders.backbone().embed(list(photos))
 
@@ -204,7 +205,7 @@ class Model:
         if not evidence or _whole("n_synthetic", n_synthetic) < 1:
             raise InputError("give at least one class, and an n_synthetic of at least 1")
         checked = self.intake.check(evidence)
-        support = self.intake.support(list(checked.values()))
+        support = self.intake.support(checked)
         return assembly.backbone_features(
             self._unwhitened, checked, support, base.length, int(n_synthetic), _whole("seed", seed)
         )
@@ -221,7 +222,7 @@ class Model:
     def _fit(self, evidence: dict[str, Checked], options: FitOptions) -> Classifier:
         if options.include_base or options.n_synthetic:
             self.intake.require_generators("include_base" if options.include_base else "n_synthetic")
-        support = self.intake.support(list(evidence.values()))
+        support = self.intake.support(evidence)
         return assembly.build_classifier(self.fitter, evidence, support, options, self.encoders.source.fingerprint)
 
 

@@ -91,6 +91,7 @@ def train(cache: Cache, options: TrainOptions, device: str = "auto") -> Model:
             "fit_on": fit_on,
             "samples_per_class": options.samples_per_class,
             "seed": options.seed,
+            "data": cache.index.digest(),
             "validation": {stage: round(100 * value, 2) for stage, value in scores.items()},
         }
         if fit_on == "all" and data.can_test([]):

@@ -68,18 +68,20 @@ def _from_form(parts: list[tuple[str, str | Upload]], shape: type[BaseModel]) ->
     files: dict[str, list[Upload]] = {}
     for name, value in parts:
         if isinstance(value, Upload):
-            files.setdefault(name, []).append(value)
+            files.setdefault(name.replace("%22", '"'), []).append(value)
             continue
+        if name not in shape.model_fields:
+            raise InputError(f"{quote(name)}: no such field; to send a photo, put @ before its path")
         try:
             fields[name] = from_json(value) if name in _JSON_FIELDS else value
         except ValueError:
             raise InputError(f"{name}: expected JSON, or a file as in -F {name}=@photo.jpg") from None
     try:
         for name, uploads in files.items():
-            if "images" in shape.model_fields:
-                owner = fields
-            elif name == "queries":
+            if name == "queries":
                 owner = fields.setdefault("queries", {})
+            elif "images" in shape.model_fields:
+                owner = fields
             else:
                 classes = fields.setdefault("classes", [])
                 if (owner := next((each for each in classes if each["label"] == name), {})) == {}:

@@ -14,6 +14,7 @@ from hallucinator.options import DEFAULT_TEXT_MODEL
 
 OptionalModel = Annotated[Path | None, Option(help="A model folder. Default: the pretrained backbone alone.")]
 LoneBackbone = Annotated[str, Option(help="Without --model: a timm model's name, or a folder made by pretrain.")]
+LoneBitDepth = Annotated[int | None, Option(help="Without --model: the bits used in 16-bit files.")]
 Host = Annotated[str, Option(help="Beyond loopback, set HALLUCINATE_API_KEY.")]
 Port = Annotated[int, Option(min=0, max=65535, help="0 takes any free port.")]
 
@@ -87,11 +88,12 @@ def classify(
     include_base: Annotated[
         bool, Option("--include-base", help="Keep the model's classes beside the new ones.")
     ] = False,
-    classifier: Annotated[Path | None, Option(help="A saved classifier, to which any new classes are added.")] = None,
+    classifier: Annotated[Path | None, Option(help="A saved classifier, to which any new evidence is added.")] = None,
     save: Annotated[Path | None, Option(help="Save the classifier to this file.")] = None,
     top_k: Annotated[int, Option(min=1, help="How many classes --json ranks.")] = 5,
     false_reject_rate: Annotated[float, Option(help="The share of known photos to call unknown.")] = 0.05,
     backbone: LoneBackbone = DEFAULT_BACKBONE,
+    bit_depth: LoneBitDepth = None,
     as_json: AsJson = False,
     device: Device = "auto",
     seed: Seed = 0,
@@ -100,7 +102,7 @@ def classify(
     from service import labelling
 
     classes = labelling.Classes(examples, attributes, descriptions, classifier, include_base)
-    loaded, fitted = labelling.classifier_for(classes, model, backbone, device, seed)
+    loaded, fitted = labelling.classifier_for(classes, model, backbone, bit_depth, device, seed)
     paths, vectors = labelling.embed_photos(loaded, photos)
     results = list(zip(paths, fitted.classify(vectors, top_k, false_reject_rate), strict=True))
     if save is not None:
@@ -121,7 +123,7 @@ def serve(
     allow_host: Annotated[list[str] | None, Option(help="Without a key: a domain name to answer to.")] = None,
     queue: Annotated[int, Option(min=0, help="How many requests may wait before the next gets a 503.")] = 64,
     backbone: LoneBackbone = DEFAULT_BACKBONE,
-    bit_depth: Annotated[int | None, Option(help="Without --model: the bits used in 16-bit files.")] = None,
+    bit_depth: LoneBitDepth = None,
     device: Device = "auto",
 ) -> None:
     """Serve the HTTP API, and a page to try it on."""

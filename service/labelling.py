@@ -37,19 +37,23 @@ def open_model(path: Path | None, backbone: str, bit_depth: int | None, device: 
 
 
 def classifier_for(
-    classes: Classes, model_path: Path | None, backbone: str, device: str, seed: int
+    classes: Classes, model_path: Path | None, backbone: str, bit_depth: int | None, device: str, seed: int
 ) -> tuple[Model, Classifier]:
     """Load the model, and fit or load the classifier."""
     if not (model_path or classes.examples or classes.saved or classes.attributes or classes.descriptions):
         raise InputError("there are no classes to choose from; give --examples FOLDER, or a --model")
+    if classes.saved and (classes.include_base or seed):
+        raise InputError("a saved classifier keeps its own options; leave out --include-base and --seed")
     folder = scan(classes.examples) if classes.examples else None
-    depth = max(stored_depth(folder.root / path) for path in folder.paths) if folder and not model_path else 0
-    model = open_model(model_path, backbone, depth or None, device)
+    if folder and not (model_path or bit_depth):
+        bit_depth = max(stored_depth(folder.root / path) for path in folder.paths) or None
+    model = open_model(model_path, backbone, bit_depth, device)
     saved = Classifier.load(classes.saved) if classes.saved else None
-    evidence = _evidence(model, folder, classes, saved.labels if saved else [])
     if saved is None:
+        evidence = _evidence(model, folder, classes, None)
         return model, model.fit(evidence, include_base=classes.include_base or not evidence, seed=seed)
     model.require_same_backbone(saved.fingerprint, str(classes.saved))
+    evidence = _evidence(model, folder, classes, saved)
     return model, model.update(saved, add=evidence) if evidence else saved
 
 
@@ -65,18 +69,24 @@ def embed_photos(model: Model, photos: Sequence[Path]) -> tuple[list[str], Array
     return paths, np.concatenate(parts)
 
 
-def _evidence(model: Model, folder: PhotoFolder | None, classes: Classes, saved: list[str]) -> dict[str, Evidence]:
+def _evidence(
+    model: Model, folder: PhotoFolder | None, classes: Classes, saved: Classifier | None
+) -> dict[str, Evidence]:
     fields: dict[str, dict[str, Any]] = defaultdict(dict)
     if folder is not None:
         rows, vectors = _embed_readable(model, folder.root, folder.paths)
         names, labels = number_classes([folder.classes[row] for row in rows])
         for number, name in enumerate(names):
             fields[name]["features"] = vectors[labels == number]
-    known = [*fields, *saved, *(model.base_classes if classes.include_base else [])]
+    known = [*fields, *(saved.labels if saved else []), *(model.base_classes if classes.include_base else [])]
     for name, row in (read_attributes(classes.attributes, known) if classes.attributes else {}).items():
         fields[name]["attributes"] = row
     for name, text in (read_descriptions(classes.descriptions, known) if classes.descriptions else {}).items():
         fields[name]["description"] = text
+    for name, kept in saved.evidence.items() if saved else ():
+        if name in fields:  # New evidence for a saved class joins what it has.
+            shots = np.concatenate([kept.features, fields[name].get("features", kept.features[:0])])
+            fields[name] = {**vars(kept), **fields[name], "features": shots}
     return {name: Evidence(**given) for name, given in fields.items()}
 
 

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 
 from fastapi import FastAPI, Path, Query, Request, Response
 
+from data_cache.errors import InputError, listing
 from service import bodies, limits
 from service.bodies import Body
 from service.openapi import body_of
@@ -39,6 +40,8 @@ def add_routes(app: FastAPI, operations: Operations, workers: Workers) -> None:
             result = work(body)
             return result if isinstance(result, Response) else json_reply(result)
 
+        if request.scope["query_string"] and (stray := request.query_params.keys() - {"format"}):
+            raise InputError(f"{listing(sorted(stray))}: options go in the body, not in the URL")
         undeclared = _UNDECLARED_BYTES if "transfer-encoding" in request.headers else 0
         with workers.place(int(request.headers.get("content-length", undeclared))):
             body = await bodies.receive(request)

@@ -13,7 +13,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
 
-from data_cache.atomic import write_bytes
+from data_cache.atomic import check_replaceable, write_bytes
 from hallucinator.evaluation.tables import headline, tables
 
 _STYLES: dict[str, dict[str, Any]] = {
@@ -37,6 +37,7 @@ def write_report(path: Path, scores: dict[str, Any]) -> None:
         curve=_curve(figures["curve"]),
         embedding=_embedding(figures["embedding"], colours),
     )
+    check_replaceable(path, "report", "<title>feature-hallucinator")
     write_bytes(path, page.encode())
 
 

@@ -57,25 +57,32 @@ def evaluate(
                 "the cache has fewer than 2 test classes, of 2 rows or more, that the model was not fitted on"
             )
         log.info("The model has since been fitted on the test classes: these are the scores taken before that")
+        if protocol != Protocol(seed=card["seed"]):
+            log.warning("Your episode options are not applied; to choose them, train with --fit-on train+val")
         return {**{k: v for k, v in card["test"].items() if figures or k != "figures"}, "stored": True}
     same_columns = cache.index.attributes is not None and cache.index.attributes.schema == model.schema
     if ATTRIBUTES in data.semantics and not same_columns:
         log.warning("The model was not trained on this cache's attribute columns, so they are not scored")
         data = data.keeping(data.semantics.keys() - {ATTRIBUTES})
     fit_on: FitOn = "train" if card["fit_on"] == "train" else "train+val"
-    return {**score(model.fitter.to(target), data, fit_on, protocol, figures=figures), "fit_on": card["fit_on"]}
+    own_data = card["data"] == cache.index.digest()
+    if not own_data:
+        log.warning("The model was trained on other rows than this cache's, so only its new classes are scored")
+    scores = score(model.fitter.to(target), data, fit_on, protocol, figures=figures, own_data=own_data)
+    return {**scores, "fit_on": card["fit_on"]}
 
 
-def score(fitter: Fitter, data: Dataset, fit_on: FitOn, protocol: Protocol, *, figures: bool) -> dict[str, Any]:
-    """`fit_on` says which of the data's classes the baselines are fitted on."""
+def score(
+    fitter: Fitter, data: Dataset, fit_on: FitOn, protocol: Protocol, *, figures: bool, own_data: bool = True
+) -> dict[str, Any]:
+    """Baselines are fitted on `fit_on`. They, and held-out rows, count only in the model's `own_data`."""
     if (base := fitter.base) is None:
         raise InputError("a backbone alone has nothing to evaluate; train a model first")
     test = data.test(base.names)
     if not (shots := test.usual_shots(protocol.shots)):
         raise InputError(f"most test classes have too few rows for {min(protocol.shots)} shots and a query")
     fitted_on = data.base(fit_on)
-    # Baselines are fitted and tuned on the cache, so it must be the one that the model came from.
-    baselines = Baselines(data, fitted_on) if fitted_on.names == base.names else None
+    baselines = Baselines(data, fitted_on) if own_data else None
     result: dict[str, Any] = {
         "fingerprint": data.cache.source.fingerprint,
         "recipe": "tuned" if isinstance(fitter.generators, Tuned) else "paper",
@@ -90,7 +97,7 @@ def score(fitter: Fitter, data: Dataset, fit_on: FitOn, protocol: Protocol, *, f
     }
     for n_shot in track("Few-shot episodes", shots):
         result["few_shot"].append(_few_shot(fitter, base, baselines, test, replace(protocol, shots=(n_shot,))))
-    space, seen = fitter.generators.space, data.held_out(base.names)
+    space, seen = fitter.generators.space, data.held_out(base.names if own_data else [])
     for kind in test.semantics:
         if len((told := test.having([kind])).names) < 2:
             continue

@@ -51,6 +51,7 @@ SAVED_AS = {
     "footnote": CLEAN + "Source: our own scales\n",
     "units row": CLEAN.replace("size\n", "size\n,(g),(mm)\n"),
     "accounting": CLEAN.replace("-4", "(4)").replace("85", "85%"),
+    "row numbers": "".join(f"{n or ''},{line}\n" for n, line in enumerate(CLEAN.splitlines())),
     "spaces": CLEAN.replace(",", " , "),
     "empty columns": "".join(f",{line},,\n" for line in CLEAN.splitlines()),
     "letter case": CLEAN.replace("class", "CLASS").replace("wren", "Wren").replace("Blue_Jay", "blue jay"),

@@ -54,6 +54,12 @@ def test_train_and_test_folders_that_divide_the_classes_are_the_split(tmp_path):
     assert (index_of(tmp_path).class_split, index_of(tmp_path).split_given) == (["train", "train", "val", "test"], True)
 
 
+def test_unlabelled_test_photos_make_no_class(tmp_path):
+    write_photos(tmp_path / "train", "ab")
+    write_photos(tmp_path, ["test"])
+    assert index_of(tmp_path).class_names == ["a", "b"]
+
+
 def test_a_folder_without_classes_shows_the_layout(tmp_path):
     picture().save(tmp_path / "photo.png")
     with pytest.raises(InputError, match=r"class_name/photo\.jpg"):

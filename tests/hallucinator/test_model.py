@@ -132,6 +132,20 @@ def test_attributes_go_by_name_or_as_a_list(model, world):
     assert np.array_equal(by_name, listed)
 
 
+def test_a_row_with_names_is_read_by_them_even_if_it_is_no_mapping(model, world):
+    series = pytest.importorskip("pandas").Series(world.row(3))[::-1]
+    assert model.fit({"x": Evidence(attributes=series)}).evidence["x"].attributes == world.row(3)
+
+
+def test_saving_replaces_a_classifier_but_no_other_file(model, evidence, tmp_path):
+    (tmp_path / "photo.jpg").write_bytes(b"precious")
+    for labels in (["both"], list(evidence)):
+        model.fit({label: evidence[label] for label in labels}).save(tmp_path / "birds")
+        assert Classifier.load(tmp_path / "birds").labels == labels
+    with pytest.raises(InputError, match="exists and is not a classifier"):
+        model.fit(evidence).save(tmp_path / "photo.jpg")
+
+
 def test_a_classifier_of_one_class_tells_known_from_unknown(model, world):
     def rejected(shift, rate):
         predictions = []

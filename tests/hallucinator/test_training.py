@@ -71,6 +71,12 @@ def test_evaluation_scores_what_the_model_serves(model, cache):
     assert reported["accuracy"] == pytest.approx(100 * np.mean(served), abs=0.01)
 
 
+def test_rows_that_may_have_been_trained_on_are_not_scored(model, cache):
+    redrawn = replace(cache, index=replace(cache.index, holdout=np.roll(cache.index.holdout, 1)))
+    scores = evaluate(redrawn, model, FEW)
+    assert (list(scores["zero_shot"]["attributes"]["hallucinator"]), scores["mixed"]) == (["top1"], {})
+
+
 def test_ten_classes_of_ten_without_a_split_end_in_a_model_that_knows_them_all(tmp_path, caplog):
     world = World(10)
     world.names[0] = "<script>=1+1</script>"

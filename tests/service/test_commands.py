@@ -27,6 +27,20 @@ def test_classify_joins_examples_a_sheet_and_a_saved_classifier(badges, tmp_path
     assert done.stdout.startswith(f"{photos[0]}: red (100%)\n")
     done = run("classify", *photos, *model, "--classifier", tmp_path / "saved", "--attributes", sheet, "--json")
     assert [each["label"] for each in json.loads(done.stdout)["predictions"]] == ["red"] + ["blue"] * 12
+    write_csv(sheet, [["class", "shape", "colour", "pattern"], ["red", "disc", "red", "plain"]])
+    run(
+        "classify",
+        photos[0],
+        *model,
+        "--classifier",
+        tmp_path / "saved",
+        "--attributes",
+        sheet,
+        "--save",
+        tmp_path / "saved",
+    )
+    (kept,) = json.loads(run("inspect", tmp_path / "saved", "--json").stdout)["classes"]
+    assert (kept["shots"], kept["attributes"]["colour"]) == (12, "red")
     assert "labels: red" in run("inspect", tmp_path / "saved").stdout
 
 

@@ -119,6 +119,14 @@ def test_a_bad_request_gets_one_line_that_names_the_cause_and_echoes_nothing(cli
     assert "\n" not in response.json()["detail"]
 
 
+def test_slips_in_a_form_or_url_are_explained(client, photo):
+    files = [('6" bolt', photo(RED).read_bytes()), ("queries", photo(RED).read_bytes())]
+    assert labels(client.post("/classify", files=files)) == ['6" bolt']
+    assert "options go in the body" in client.post("/classify?top_k=1", files=files).text
+    assert "put @ before its path" in client.post("/classify", files=files, data={"wren": "wren.jpg"}).text
+    assert "queries: no such field" in client.put("/classifiers/any/classes/wren", files=files).text
+
+
 def test_a_truncated_upload_is_named_and_the_next_request_works(client, body):
     whole = encoded(picture(size=(400, 300)), "JPEG")
     response = client.post("/augment", files=[("wren", ("half.jpg", whole[:2000]))])
