@@ -118,7 +118,7 @@ def embedding(model: Model, work: Path, photos: list[Path]) -> None:
         Image.fromarray(pixels.clip(0, 255).astype(np.uint8)).save(buffer := io.BytesIO(), "JPEG", quality=90)
         large.append(work / f"large-{number}.jpg")
         large[-1].write_bytes(buffer.getvalue())
-    for name, paths in (("small photo", photos[:256]), ("12-megapixel photo", large * 16)):
+    for name, paths in (("small photo", photos[:128]), ("12-megapixel photo", large * 8)):
         theirs = min(seconds(partial(plain, paths, workers), 0) for workers in (0, torch.get_num_threads()))
         compare(
             f"Embed a {name}", seconds(partial(model.embed, paths)) / len(paths), theirs / len(paths), "timm, batch 64"
@@ -132,8 +132,8 @@ def http(model: Model, work: Path, photos: list[Path]) -> None:
     plain_command = [sys.executable, Path(__file__).with_name("plain_service.py"), work / "model"]
     with serving(work / "model") as ours, running(plain_command) as plain:
 
-        def timed(port: int, path: str, body: bytes) -> float:
-            return seconds(partial(Client(port).ok, "POST", path, body), 3)
+        def timed(port: int, path: str, body: bytes, budget: float = 3) -> float:
+            return seconds(partial(Client(port).ok, "POST", path, body), budget)
 
         theirs = timed(plain.port, "/augment", classes)
         for form in ("json", "npz"):
@@ -144,16 +144,13 @@ def http(model: Model, work: Path, photos: list[Path]) -> None:
                 "FastAPI's encoding",
             )
         Client(ours.port).ok("PUT", "/classifiers/c", classes)
-        elapsed = timed(ours.port, "/classify", one_vector)
-        for path, kind in (("/empty", "def"), ("/empty-async", "async def")):
-            compare(
-                "/classify, stored, one vector",
-                elapsed,
-                timed(plain.port, path, one_vector),
-                f"an empty `{kind}` route",
-            )
+        routes = [(ours.port, "/classify"), (plain.port, "/empty"), (plain.port, "/empty-async")]
+        # In short turns, so that all three meet the same noise from the machine.
+        elapsed, *empty = np.median([[timed(*route, one_vector, 0.2) for route in routes] for _ in range(15)], 0)
+        for kind, theirs in zip(("def", "async def"), empty, strict=True):
+            compare("/classify, stored, one vector", elapsed, theirs, f"an empty `{kind}` route")
 
-        queries = [{"images": [base64.b64encode(path.read_bytes()).decode()]} for path in photos[:256]]
+        queries = [{"images": [base64.b64encode(path.read_bytes()).decode()]} for path in photos[:128]]
         bodies = [json.dumps({"classifier": "c", "queries": query}).encode() for query in queries]
 
         def send_share(number: int) -> None:
@@ -163,7 +160,7 @@ def http(model: Model, work: Path, photos: list[Path]) -> None:
 
         with ThreadPoolExecutor(N_CLIENTS) as pool:
             elapsed = seconds(lambda: list(pool.map(send_share, range(N_CLIENTS))))
-    theirs = seconds(partial(model.embed, photos[:256]))
+    theirs = seconds(partial(model.embed, photos[:128]))
     compare(
         f"/classify, a photo a request, {N_CLIENTS} clients",
         elapsed / len(bodies),

@@ -31,7 +31,7 @@ def progress(title: str, total: int, done: int = 0) -> Iterator[Callable[[int], 
     def advance(amount: int) -> None:
         nonlocal done, reported
         done += amount
-        if time.monotonic() - reported > _SECONDS_BETWEEN_LINES:
+        if done == total or time.monotonic() - reported > _SECONDS_BETWEEN_LINES:
             log.info("%s: %d/%d", title, done, total)
             reported = time.monotonic()
 

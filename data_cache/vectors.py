@@ -27,15 +27,14 @@ def as_vectors(values: ArrayLike, width: int | None = None) -> Array:
         raise InputError("there are no vectors")
     if array.ndim not in (1, 2):
         raise InputError(f"expected one vector or a list of vectors, got shape {array.shape}")
-    array = np.atleast_2d(array)
+    array = array.reshape(-1, array.shape[-1])
     if width is not None and array.shape[1] != width:
         raise InputError(f"the vectors have width {array.shape[1]}, but the model's have width {width}")
     with np.errstate(over="ignore", invalid="ignore"):
-        vectors = np.require(array, np.float32, ["C", "W"])
-        squares = np.einsum("ij,ij->i", vectors, vectors)
-    usable = (squares >= _SHORTEST**2) & (squares <= _LONGEST**2)
-    if not usable.all():
-        row = int(usable.argmin())
+        vectors = array.astype(np.float32, order="C", copy=not array.flags.writeable)
+        squares = np.vecdot(vectors, vectors)
+    if not _SHORTEST**2 <= squares.min() <= squares.max() <= _LONGEST**2:
+        row = int(((squares >= _SHORTEST**2) & (squares <= _LONGEST**2)).argmin())
         raise InputError(f"vector {row} {_fault(array[row])}")
     return vectors
 

@@ -39,7 +39,7 @@ class Backbone:
             return cls.load(choice.applied_to(BackboneSpec.from_json(manifest["spec"])), weights, device)
         target = pick_device(device)
         network, spec = networks.from_hub(choice.hub_name, choice.size)
-        return cls(choice.applied_to(spec), networks.for_inference(network).to(target), {}, target)
+        return cls(choice.applied_to(spec), networks.for_inference(network, target), {}, target)
 
     @classmethod
     def load(cls, spec: BackboneSpec, weights: dict[str, Array], device: str = "auto") -> Self:
@@ -56,7 +56,7 @@ class Backbone:
             with torch.device("meta"):
                 network = networks.resnet18(spec.stem)
             network.load_state_dict({name: torch.tensor(a) for name, a in weights.items()}, assign=True)
-        return cls(spec, networks.for_inference(network).to(target), weights, target)
+        return cls(spec, networks.for_inference(network, target), weights, target)
 
     @property
     def source(self) -> Source:

@@ -62,14 +62,41 @@ def from_hub(name: str, size: int | None) -> tuple[nn.Module, BackboneSpec]:
     return network, BackboneSpec(name, weights_hash, width, native_size, steps)
 
 
-def for_inference(network: nn.Module) -> nn.Module:
-    """Fold a ResNet's batch norms into its convolutions, and lay the weights out channels last."""
-    network.eval()
-    if isinstance(network, timm.models.ResNet):
-        from torch.fx.experimental.optimization import fuse
+def for_inference(network: nn.Module, device: torch.device) -> nn.Module:
+    """Lay the weights out channels last. In a ResNet, fold batch norms into convolutions and pack those."""
+    network = network.eval().requires_grad_(False)
+    if not isinstance(network, timm.models.ResNet):
+        return network.to(device, memory_format=torch.channels_last)
+    from torch.fx.experimental.optimization import fuse
 
-        network = fuse(network, inplace=True)
-    return network.requires_grad_(False).to(memory_format=torch.channels_last)
+    fused = fuse(network, inplace=True).requires_grad_(False).to(device, memory_format=torch.channels_last)
+    if device.type == "cpu" and _PackedConvolution.is_available():
+        for name, module in list(fused.named_modules()):
+            if type(module) is nn.Conv2d:
+                fused.set_submodule(name, _PackedConvolution(module))
+    return fused
+
+
+class _PackedConvolution(nn.Module):
+    """Keeps its weights in oneDNN's layout. `nn.Conv2d` converts them on each call: a quarter of one photo's time."""
+
+    def __init__(self, plain: nn.Conv2d) -> None:
+        super().__init__()
+        self._geometry, self._bias = (plain.padding, plain.stride, plain.dilation, plain.groups), plain.bias
+        usual_input = [1, plain.in_channels, 28, 28]
+        self._weight = torch.ops.mkldnn._reorder_convolution_weight(plain.weight, *self._geometry, usual_input)
+
+    @staticmethod
+    def is_available() -> bool:
+        """These are the operators that `torch.compile` uses on x86."""
+        operators = ("_reorder_convolution_weight", "_convolution_pointwise")
+        on_x86 = torch.backends.cpu.get_cpu_capability().startswith("AVX")
+        return on_x86 and all(hasattr(torch.ops.mkldnn, name) for name in operators)
+
+    def forward(self, images: Tensor) -> Tensor:
+        return torch.ops.mkldnn._convolution_pointwise(
+            images, self._weight, self._bias, *self._geometry, "none", [], None
+        )
 
 
 def hash_weights(weights: Mapping[str, Tensor]) -> str:

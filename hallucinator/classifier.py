@@ -74,7 +74,8 @@ class Classifier:
     def logits(self, features: ArrayLike) -> Array:
         """(queries, classes), before the temperature."""
         queries = torch.from_numpy(as_vectors(features, self.weights.shape[1]))
-        return torch.nn.functional.linear(self.space(queries), self.weights, self.bias).numpy()
+        with torch.inference_mode():
+            return torch.nn.functional.linear(self.space(queries), self.weights, self.bias).numpy()
 
     def predict_proba(self, features: ArrayLike) -> Array:
         """(queries, classes), from backbone vectors."""
@@ -93,7 +94,7 @@ class Classifier:
         logits = self.logits(features)
         unknown = self.novelty.is_unknown(logits, false_reject_rate) if self.novelty else np.zeros(len(logits), bool)
         ranking = torch.from_numpy(logits).topk(min(top_k, len(self._labels))).indices.numpy()
-        chances = np.take_along_axis(self._probabilities(logits), ranking, 1)
+        chances = self._probabilities(logits)[np.arange(len(logits))[:, None], ranking]
         predictions: list[Prediction] = []
         for columns, values, strange in zip(ranking.tolist(), chances.tolist(), unknown.tolist(), strict=True):
             top = [Candidate(label=self._labels[c], probability=p) for c, p in zip(columns, values, strict=True)]

@@ -48,8 +48,8 @@ def create_app(
         version=version("feature-hallucinator"),
         lifespan=lifespan,
         redoc_url=None,
+        telemetry={"tracing": False, "metrics": False, "logs": False},  # `Observer` does these.
         redirect_slashes=False,
-        max_body_size=limits.MAX_BODY_BYTES,
         responses={"4XX": {"model": Error}, 503: {"model": Error}},
     )
     add_routes(app, Operations(model, store), workers)

@@ -15,6 +15,7 @@ from service import limits
 R = TypeVar("R", bound=BaseModel)
 
 _UPLOAD_SECONDS = 300
+_SMALL_BYTES = 2**16
 _JSON_FIELDS = ("classes", "features", "attributes", "queries")
 
 
@@ -24,12 +25,17 @@ class Upload(bytes):
     filename: str
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Body:
     """JSON `data`, or else a form's `parts` in order."""
 
     data: bytes
     parts: list[tuple[str, str | Upload]] | None = None
+
+    @property
+    def is_small(self) -> bool:
+        """JSON that is parsed in a fraction of a millisecond."""
+        return self.parts is None and len(self.data) <= _SMALL_BYTES
 
     def parse(self, shape: type[R]) -> R:
         """Raises an `InputError` that names the first field at fault."""

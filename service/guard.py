@@ -4,6 +4,7 @@ import ipaddress
 import secrets
 from collections.abc import Collection
 
+from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from service.limits import BODY_TOO_LARGE, MAX_BODY_BYTES
@@ -32,15 +33,16 @@ class Guard:
                 message["headers"] = [*message["headers"], *_HEADERS]
             await send(message)
 
-        app = self._app
-        if refusal := self._refusal(scope):
+        app, headers = self._app, dict(scope["headers"])
+        if b"transfer-encoding" in headers:  # Of unknown length, so it is counted as it arrives.
+            app = RequestBodyLimitMiddleware(app, MAX_BODY_BYTES)
+        if refusal := self._refusal(scope["path"], headers):
             app = error_reply(*refusal, {"WWW-Authenticate": "Bearer"} if refusal[0] == 401 else None)
         return await app(scope, receive, send_with_headers)
 
-    def _refusal(self, scope: Scope) -> tuple[int, str] | None:
-        headers: dict[bytes, bytes] = dict(scope["headers"])
+    def _refusal(self, path: str, headers: dict[bytes, bytes]) -> tuple[int, str] | None:
         host = headers.get(b"host", b"").decode("latin-1").lower()
-        public = scope["path"] in _PUBLIC or scope["path"].startswith("/static/")
+        public = path in _PUBLIC or path.startswith("/static/")
         if not self._key and not self._is_ours(host):
             return 403, "without an API key the service does not answer to this host name; use --allow-host"
         if not public and _is_cross_site(headers, host):

@@ -28,7 +28,7 @@ from service.store import NotFoundError, Store
 
 @dataclass(frozen=True)
 class Operations:
-    """Every method may block, and is run by a worker."""
+    """Methods may block, and are run by a worker."""
 
     model: Model
     store: Store
@@ -56,6 +56,11 @@ class Operations:
         limits.check_product(limits.MAX_RANKED, queries=n_queries, top_k=min(request.top_k, n_classes))
         classifier = stored or self._fit(request, request.queries)
         return classifier.classify(self._vectors(request.queries), request.top_k, request.false_reject_rate)
+
+    def is_instant(self, request: ClassifyRequest) -> bool:
+        """One vector against a classifier in memory takes less time than handing it to a worker."""
+        one_vector = not request.queries.images and request.queries.count() == 1
+        return one_vector and request.classifier is not None and self.store.is_loaded(request.classifier)
 
     def plot(self, request: PlotRequest) -> dict[str, Any]:
         """Real, hallucinated and query features in one plane."""
@@ -115,13 +120,10 @@ class Operations:
         limits.check_fit(classes, shots, usual if n_synthetic is None else n_synthetic, self.model.width)
 
     def _vectors(self, queries: Samples) -> Array:
-        parts = [np.empty((0, self.model.width), np.float32)]
         with blaming("queries"):
-            if queries.features:
-                parts.append(as_vectors(queries.features, self.model.width))
-            if queries.images:
-                parts.append(self.model.embed(queries.images))
-        return np.concatenate(parts)
+            parts = [as_vectors(queries.features, self.model.width)] if queries.features else []
+            parts += [self.model.embed(queries.images)] if queries.images else []
+        return np.concatenate([np.empty((0, self.model.width), np.float32), *parts])
 
 
 def _evidence(classes: Sequence[LabelledClass], *others: Samples) -> dict[str, Evidence]:

@@ -1,6 +1,7 @@
 """The HTTP routes. Each hands its work, parsing included, to the pool."""
 
 from collections.abc import Callable
+from functools import cache
 from typing import Annotated, Any, Literal
 
 from fastapi import FastAPI, Path, Query, Request, Response
@@ -35,7 +36,9 @@ _UNDECLARED_BYTES = 16 * 2**20  # What a body of unknown length counts for while
 def add_routes(app: FastAPI, operations: Operations, workers: Workers) -> None:
     """Everything but the probes and the page."""
 
-    async def answer(request: Request, work: Callable[[Body], Any]) -> Response:
+    async def answer(
+        request: Request, work: Callable[[Body], Any], is_instant: Callable[[Body], bool] | None = None
+    ) -> Response:
         def job() -> Response:
             result = work(body)
             return result if isinstance(result, Response) else json_reply(result)
@@ -45,12 +48,17 @@ def add_routes(app: FastAPI, operations: Operations, workers: Workers) -> None:
         undeclared = _UNDECLARED_BYTES if "transfer-encoding" in request.headers else 0
         with workers.place(int(request.headers.get("content-length", undeclared))):
             body = await bodies.receive(request)
-            return await workers.run(job)
+            return job() if is_instant and body.is_small and is_instant(body) else await workers.run(job)
 
     @app.post("/classify", response_model=ClassifyReply, openapi_extra=body_of(ClassifyRequest))
     async def classify(request: Request) -> Response:
         """Classify photos or vectors, among classes given here or those of a stored classifier."""
-        return await answer(request, lambda body: {"predictions": operations.classify(body.parse(ClassifyRequest))})
+        parse = cache(lambda body: body.parse(ClassifyRequest))
+        return await answer(
+            request,
+            lambda body: {"predictions": operations.classify(parse(body))},
+            lambda body: operations.is_instant(parse(body)),
+        )
 
     @app.post(
         "/augment",

@@ -78,12 +78,21 @@ class Store:
         if not self._database().execute("DELETE FROM classifiers WHERE name = ?", (canonical(name),)).rowcount:
             raise _not_found(name)
 
-    def _current(self, name: str) -> tuple[str, Classifier]:
+    def is_loaded(self, name: str) -> bool:
+        """Whether `get` would answer from memory."""
+        return name in self._loaded and self._remembered(name) is not None
+
+    def _remembered(self, name: str) -> tuple[str, Classifier] | None:
         (revision,) = self._select("revision", name)
         with self._lock:
-            if name in self._loaded and self._loaded[name][0] == revision:
-                self._loaded.move_to_end(name)
-                return revision, self._loaded[name][2]
+            if name not in self._loaded or self._loaded[name][0] != revision:
+                return None
+            self._loaded.move_to_end(name)
+            return revision, self._loaded[name][2]
+
+    def _current(self, name: str) -> tuple[str, Classifier]:
+        if remembered := self._remembered(name):
+            return remembered
         revision, data = self._select("revision, file", name)
         classifier = Classifier.from_bytes(data)
         with self._lock:

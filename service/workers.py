@@ -1,4 +1,4 @@
-"""The bounded pool in which all compute runs, off the event loop."""
+"""The bounded pool in which compute runs, off the event loop."""
 
 import asyncio
 from collections.abc import Callable, Iterator
@@ -23,6 +23,7 @@ class Workers:
     """
 
     def __init__(self, threads: int, queue: int) -> None:
+        torch.set_num_threads(1)  # For what the event loop answers itself.
         self._executor = ThreadPoolExecutor(threads, "compute", torch.set_num_threads, (1,))
         self._capacity = threads + queue
         self.admitted = self._bytes = 0
