@@ -88,7 +88,7 @@ class Index:
 
 @dataclass(frozen=True)
 class Cache:
-    """A whole cache in memory. `features` is float32 (rows, width)."""
+    """A whole cache. `features` is float32 (rows, width)."""
 
     features: Array
     index: Index

@@ -1,6 +1,7 @@
 """The cache as an HDF5 file. docs/formats.md lists its datasets."""
 
 import json
+import mmap
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
@@ -46,9 +47,9 @@ def write_cache(path: Path, index: Index, source: Source, blocks: Iterable[Array
 
 
 def read_cache(path: Path | str) -> Cache:
-    """The whole cache."""
+    """The whole cache. Its vectors are mapped, so only the rows that are used take memory."""
     with open_cache(Path(path)) as file:
-        return Cache(file["features"][()], read_index(file), read_source(file))
+        return Cache(_mapped(file), read_index(file), read_source(file))
 
 
 @contextmanager
@@ -105,6 +106,14 @@ def read_index(file: h5py.File) -> Index:
         descriptions=strings("descriptions") if "descriptions" in file else None,
         files=files,
     )
+
+
+def _mapped(file: h5py.File) -> Array:
+    features = file["features"]
+    if (offset := features.id.get_offset()) is None or features.dtype != np.float32:  # Repacked by another tool.
+        return features.astype(np.float32)[()]
+    memory = mmap.mmap(file.id.get_vfd_handle(), 0, access=mmap.ACCESS_COPY)
+    return np.frombuffer(memory, np.float32, features.size, offset).reshape(features.shape)
 
 
 def _write_index(file: h5py.File, index: Index) -> None:

@@ -3,6 +3,7 @@
 import hashlib
 import zipfile
 from collections.abc import Sequence
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +12,7 @@ from data_cache.cache import Source
 from data_cache.errors import InputError, blaming, first_line
 from data_cache.hdf5 import check_cache_target, write_cache
 from data_cache.indexing import ClassFacts, SheetPaths, make_index, number_classes
-from data_cache.vectors import Array, as_vectors
+from data_cache.vectors import Array, in_blocks
 from data_cache.xlsa import read_xlsa
 
 
@@ -23,22 +24,31 @@ def import_files(
     for file in files:
         if not file.is_file():
             raise InputError(f"{file}: no such file")
+    content = hashlib.sha256()
+
+    def check(features: Array) -> Array:
+        for block in in_blocks(features):
+            content.update(block.data)
+        return features
+
     if any(file.suffix.lower() == ".mat" for file in files):
         features, classes, holdout, facts = read_xlsa(files)
-        blocks = [features]
+        with blaming("features"):
+            arrays = [check(features)]
     else:
-        blocks, classes, marks, facts = [], [], [], ClassFacts()
+        arrays, classes, marks, facts = [], [], [], ClassFacts()
         for file in files:
             with blaming(file):
                 features, labels, marked = _read_npz(file)
-                if blocks and features.shape[1] != blocks[0].shape[1]:
-                    raise InputError(f"its width is {features.shape[1]}, but {files[0]} has {blocks[0].shape[1]}")
-            blocks.append(features)
+                if arrays and features.shape[1] != arrays[0].shape[1]:
+                    raise InputError(f"its width is {features.shape[1]}, but {files[0]} has {arrays[0].shape[1]}")
+                arrays.append(check(features))
             classes += labels
             marks.append(marked)
         holdout = np.concatenate(marks)
     index = make_index(classes, facts.with_sheets(sheets, number_classes(classes)[0]), holdout, seed)
-    write_cache(output, index, Source(source or _content_hash(blocks), blocks[0].shape[1]), blocks)
+    origin = Source(source or f"imported@{content.hexdigest()[:12]}", arrays[0].shape[1])
+    write_cache(output, index, origin, chain.from_iterable(map(in_blocks, arrays)))
 
 
 def _read_npz(path: Path) -> tuple[Array, list[str], Array]:
@@ -52,7 +62,7 @@ def _read_npz(path: Path) -> tuple[Array, list[str], Array]:
     for name in ("features", "labels"):
         if name not in arrays:
             raise InputError(f"it has no array called {name!r}")
-    features = as_vectors(arrays["features"])
+    features = np.atleast_2d(arrays["features"])
     labels = arrays["labels"].ravel()
     holdout = arrays.get("holdout", np.zeros(len(features), bool)).ravel()
     for name, array in (("labels", labels), ("holdout", holdout)):
@@ -74,10 +84,3 @@ def _class_names(labels: Array) -> list[str]:
     if "" in names:
         raise InputError(f"the label of row {names.index('')} is empty")
     return names
-
-
-def _content_hash(blocks: Sequence[Array]) -> str:
-    digest = hashlib.sha256()
-    for block in blocks:
-        digest.update(block.data)
-    return f"imported@{digest.hexdigest()[:12]}"

@@ -1,5 +1,6 @@
 """The one check that feature vectors pass on their way in."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -11,9 +12,10 @@ Array = NDArray[Any]
 
 # A vector's squared length must be an ordinary float32.
 _SHORTEST, _LONGEST = 1e-15, 1e15
+_BLOCK_ROWS = 4096
 
 
-def as_vectors(values: ArrayLike, width: int | None = None) -> Array:
+def as_vectors(values: ArrayLike, width: int | None = None, first_row: int = 0) -> Array:
     """`values` as a float32 (rows, width) array. One vector counts as a list of one."""
     try:
         array = np.asarray(values)
@@ -35,8 +37,14 @@ def as_vectors(values: ArrayLike, width: int | None = None) -> Array:
         squares = np.vecdot(vectors, vectors)
     if not _SHORTEST**2 <= squares.min() <= squares.max() <= _LONGEST**2:
         row = int(((squares >= _SHORTEST**2) & (squares <= _LONGEST**2)).argmin())
-        raise InputError(f"vector {row} {_fault(array[row])}")
+        raise InputError(f"vector {first_row + row} {_fault(array[row])}")
     return vectors
+
+
+def in_blocks(rows: Array) -> Iterator[Array]:
+    """`as_vectors` a few thousand rows at a time, for an array that is too large to copy."""
+    for start in range(0, max(1, len(rows)), _BLOCK_ROWS):
+        yield as_vectors(rows[start : start + _BLOCK_ROWS], first_row=start)
 
 
 def _fault(vector: Array) -> str:

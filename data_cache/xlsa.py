@@ -10,7 +10,7 @@ import numpy as np
 from data_cache.attributes import Schema
 from data_cache.errors import InputError, blaming, first_line
 from data_cache.indexing import ClassFacts
-from data_cache.vectors import Array, as_vectors
+from data_cache.vectors import Array
 
 _NAMES = "allclasses_names"
 _REQUIRED = ("features", "labels", _NAMES, "att", "trainval_loc", "test_seen_loc", "test_unseen_loc")
@@ -29,8 +29,7 @@ def read_xlsa(paths: Sequence[Path]) -> tuple[Array, list[str], Array, ClassFact
             data |= _read_mat(path)
     if missing := [name for name in _REQUIRED if name not in data]:
         raise InputError(f"give both res101.mat and att_splits.mat: these files lack {', '.join(missing)}")
-    with blaming("features"):
-        features = as_vectors(data["features"].T)
+    features = data["features"].T
     names: list[str] = data[_NAMES]
     labels = _from_one(data, "labels", len(names))
     if len(labels) != len(features):

@@ -53,8 +53,9 @@ def train_to(
     """Train from a file to a folder, where an earlier model stays whole until the new one is."""
     check_folder_target(output, "model")
     cache = read_cache(cache_path)
-    job = hashlib.sha256(cache.features.data)
-    job.update(repr((cache.source, cache.index.digest(), options, version("feature-hallucinator"))).encode())
+    with cache_path.open("rb") as file:
+        job = hashlib.file_digest(file, "sha256")
+    job.update(repr((options, version("feature-hallucinator"))).encode())
     if (
         if_changed
         and (output / "model.json").exists()
