@@ -3,7 +3,7 @@
     python benchmarks/scale.py [usual] [large]
 
 The vectors are generated. Peak memory is the whole process's: for a command its own, for a library call this
-script's, and for a route the server's. The large case needs about 16 GB of memory and 10 GB of disk.
+script's, and for a route the server's. The large case needs about 10 GB of memory and 8 GB of disk.
 """
 
 import csv
@@ -22,9 +22,9 @@ from common import HALLUCINATE, Client, serving
 
 from hallucinator import Classifier, Evidence, Model
 
-SIZES = {  # Classes, rows a class, width, shots, queries.
-    "usual": (100, 600, 512, 5, 1000),
-    "large": (1000, 600, 2048, 100, 10_000),
+SIZES = {  # Classes (four in five become base classes), rows a class, width, shots, queries.
+    "usual": (125, 480, 512, 5, 1000),
+    "large": (1250, 480, 2048, 100, 10_000),
 }
 COLUMNS = 64
 
@@ -74,9 +74,8 @@ def measure(folder: Path, n_classes: int, n_rows: int, width: int, n_shots: int,
         )
     command("import", folder / "v.npz", "-o", folder / "c.h5", "--attributes", folder / "a.csv")
     command("inspect", folder / "c.h5")
-    command("train", folder / "c.h5", "-o", folder / "part", "--fit-on", "train+val")
-    command("evaluate", folder / "c.h5", "--model", folder / "part")
-    command("train", folder / "c.h5", "-o", folder / "model")
+    command("train", folder / "c.h5", "-o", folder / "model", "--fit-on", "train+val")
+    command("evaluate", folder / "c.h5", "--model", folder / "model")
 
     model = call("`Model.load`", partial(Model.load, folder / "model"))
     shots = {f"new {n}": sample(n_classes + n, n_shots) for n in range(20)}

@@ -15,7 +15,7 @@ from hallucinator.options import FitOn
 from hallucinator.pool import Pool
 from hallucinator.support import ATTRIBUTES, DESCRIPTIONS, Semantics
 
-_MOST_ROWS = 100_000  # Means and covariances have long settled by then.
+_MOST_ROWS = 40_000  # Means, covariances and scores have long settled by then.
 _MOST_PER_CLASS, _LEAST_CAP = 1000, 30
 _MOST_VALIDATION_CLASSES = 100
 
