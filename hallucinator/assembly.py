@@ -20,6 +20,7 @@ from hallucinator.support import Support
 log = logging.getLogger(__name__)
 
 
+@torch.inference_mode()
 def build_classifier(
     fitter: Fitter, evidence: Mapping[str, Checked], support: Support, options: FitOptions, fingerprint: str
 ) -> Classifier:
