@@ -66,10 +66,10 @@ def for_inference(network: nn.Module, device: torch.device) -> nn.Module:
     """Lay the weights out channels last. In a ResNet, fold batch norms into convolutions and pack those."""
     network = network.eval().requires_grad_(False)
     if not isinstance(network, timm.models.ResNet):
-        return network.to(device, memory_format=torch.channels_last)
+        return network.to(device).to(memory_format=torch.channels_last)
     from torch.fx.experimental.optimization import fuse
 
-    fused = fuse(network, inplace=True).requires_grad_(False).to(device, memory_format=torch.channels_last)
+    fused = fuse(network, inplace=True).requires_grad_(False).to(device).to(memory_format=torch.channels_last)
     if device.type == "cpu" and _PackedConvolution.is_available():
         for name, module in list(fused.named_modules()):
             if type(module) is nn.Conv2d:

@@ -66,7 +66,7 @@ class Trainer:
 
         torch.manual_seed(seed)
         objective = Objective(stem, int(train.labels.max()) + 1, auxiliary=recipe.auxiliary)
-        self._objective: Objective = objective.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self._objective: Objective = objective.to(device).to(memory_format=torch.channels_last)
         self._loss: Any = DistributedDataParallel(self._objective) if together else self._objective
         self._augment: Any = augment
         if device.type == "cuda":
