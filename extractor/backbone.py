@@ -9,7 +9,6 @@ import numpy as np
 import torch
 from torch import nn
 
-from data_cache.bundle import read_bundle
 from data_cache.cache import Source
 from data_cache.devices import cores, pick_device
 from data_cache.errors import InputError, MismatchError
@@ -34,9 +33,8 @@ class Backbone:
     @classmethod
     def choose(cls, choice: BackboneChoice, device: str = "auto") -> Self:
         """The backbone that a user asks for."""
-        if choice.folder is not None:
-            manifest, weights = read_bundle(choice.folder, "backbone")
-            return cls.load(choice.applied_to(BackboneSpec.from_json(manifest["spec"])), weights, device)
+        if own := choice.read_own():
+            return cls.load(*own, device)
         target = pick_device(device)
         network, spec = networks.from_hub(choice.hub_name, choice.size)
         return cls(choice.applied_to(spec), networks.for_inference(network, target), {}, target)

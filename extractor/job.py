@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from data_cache.bundle import read_bundle
 from data_cache.cache import Files, Source
 from data_cache.devices import cores
 from data_cache.hdf5 import check_cache_target, write_cache
@@ -151,9 +150,8 @@ class _Job:
 
     def _resolve(self, choice: BackboneChoice) -> tuple[BackboneSpec, dict[str, Array]]:
         """The backbone's spec and own weights, without loading it if earlier work describes it."""
-        if choice.folder is not None:
-            manifest, weights = read_bundle(choice.folder, "backbone")
-            return choice.applied_to(BackboneSpec.from_json(manifest["spec"])), weights
+        if own := choice.read_own():
+            return own
         for known in (self._journal.spec(), self._previous and self._previous.spec):
             if known and known.stem is None and known.name == choice.hub_name:
                 return choice.applied_to(known), {}

@@ -92,6 +92,15 @@ class BackboneChoice:
         """`name` as timm's registry has it."""
         return self.name.removeprefix("timm/")
 
+    def read_own(self) -> tuple[BackboneSpec, dict[str, Any]] | None:
+        """The spec and weights in `folder`, or None for a hub model."""
+        from data_cache.bundle import read_bundle  # Brings NumPy, which `--help` does without.
+
+        if (folder := self.folder) is None:
+            return None
+        manifest, weights = read_bundle(folder, "backbone")
+        return self.applied_to(BackboneSpec.from_json(manifest["spec"])), weights
+
     def applied_to(self, spec: BackboneSpec) -> BackboneSpec:
         """`spec` with this choice's preprocessing."""
         usual_framing = spec.preprocessing.framing if spec.stem else "crop"
