@@ -5,18 +5,17 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
+_BETAS = (0.5, 0.999)
 _WARM_UP_CALLS = 3
 
 
 class Adam:
     """Adam on a fixed list of tensors, with a rate that a captured graph can see change."""
 
-    def __init__(self, parameters: list[Tensor], rate: float, momentum: float = 0.5) -> None:
+    def __init__(self, parameters: list[Tensor], rate: float) -> None:
         self._parameters, self._initial_rate = parameters, rate
         self._rate = torch.tensor(rate, device=parameters[0].device)
-        self._adam = torch.optim.Adam(
-            parameters, self._rate, (momentum, 0.999), fused=True, capturable=self._rate.is_cuda
-        )
+        self._adam = torch.optim.Adam(parameters, self._rate, _BETAS, fused=True, capturable=self._rate.is_cuda)
 
     def scale_rate(self, factor: float) -> None:
         """Set the rate to `factor` times the first."""

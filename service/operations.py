@@ -28,7 +28,7 @@ from service.store import NotFoundError, Store
 
 @dataclass(frozen=True)
 class Operations:
-    """Methods may block, and are run by a worker."""
+    """Methods may block, so a worker runs them, except for a request that `is_instant`."""
 
     model: Model
     store: Store

@@ -1,4 +1,4 @@
-"""The HTTP routes. Each hands its work, parsing included, to the pool."""
+"""The HTTP routes. Each hands its work, parsing included, to the pool, unless the hand-over would take longer."""
 
 from collections.abc import Callable
 from functools import cache

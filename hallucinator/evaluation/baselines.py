@@ -37,12 +37,12 @@ class Baselines:
     """Fitted on `base`, the same rows as the model."""
 
     def __init__(self, data: Dataset, base: Pool) -> None:
-        self._data, self._base = data, base
+        self._data, self.base = data, base
 
     @cached_property
     def space(self) -> Space:
         """The space that suits nearest-mean classification best."""
-        return Space.fit_each(self._base, [self._tuning_fit.settings.shrinkage])[0]
+        return Space.fit_each(self.base, [self._tuning_fit.settings.shrinkage])[0]
 
     def closed_form(self, kind: str) -> Scorer:
         """Nearest direction in the space: to a seen class's mean, or to an unseen class's kernel ridge prior."""
@@ -55,7 +55,7 @@ class Baselines:
             prior, _ = fitting.fit_prior(mapped, kind, trial.settings.priors[kind])
             return lambda queries, rows: ((points := space(queries)) @ unit(mapped.means).T, points @ prior(rows).T)
 
-        return self._with_offset(scorer(trial.space, data.tuning), scorer(self.space, self._base), kind)
+        return self._with_offset(scorer(trial.space, data.tuning), scorer(self.space, self.base), kind)
 
     def eszsl(self, kind: str) -> Scorer:
         """ESZSL (Romera-Paredes and Torr, 2015): a bilinear form with a ridge on either side."""
@@ -66,7 +66,7 @@ class Baselines:
             return float(per_class_accuracy(logits.argmax(1) == validation.labels, validation.labels))
 
         ridges = max(product(_ESZSL_GRID, _ESZSL_GRID), key=accuracy)
-        return self._with_offset(trial(*ridges), _eszsl(self._base, kind)(*ridges), kind)
+        return self._with_offset(trial(*ridges), _eszsl(self.base, kind)(*ridges), kind)
 
     @cached_property
     def _tuning_fit(self) -> Tuned:

@@ -81,8 +81,7 @@ def score(
     test = data.test(base.names)
     if not (shots := test.usual_shots(protocol.shots)):
         raise InputError(f"most test classes have too few rows for {min(protocol.shots)} shots and a query")
-    fitted_on = data.base(fit_on)
-    baselines = Baselines(data, fitted_on) if own_data else None
+    baselines = Baselines(data, data.base(fit_on)) if own_data else None
     result: dict[str, Any] = {
         "fingerprint": data.cache.source.fingerprint,
         "recipe": "tuned" if isinstance(fitter.generators, Tuned) else "paper",
@@ -97,20 +96,20 @@ def score(
     }
     for n_shot in track("Few-shot episodes", shots):
         result["few_shot"].append(_few_shot(fitter, base, baselines, test, replace(protocol, shots=(n_shot,))))
-    space, seen = fitter.generators.space, data.held_out(base.names if own_data else [])
+    space, seen = fitter.generators.space, data.held_out(base.names if own_data and test.semantics else [])
+    seen_in_space = seen.mapped(space)
     for kind in test.semantics:
         if len((told := test.having([kind])).names) < 2:
             continue
-        methods = {
-            OURS: zero_shot.model_scores(fitter, base, seen.mapped(space), told.mapped(space), kind, protocol.seed)
-        }
+        in_space = told.mapped(space)
+        methods = {OURS: zero_shot.model_scores(fitter, base, seen_in_space, in_space, kind, protocol.seed)}
         if baselines is not None:
             for name, scorer in (("closed form", baselines.closed_form(kind)), ("ESZSL", baselines.eszsl(kind))):
-                methods[name] = zero_shot.baseline_scores(scorer, fitted_on, seen, told, kind)
+                methods[name] = zero_shot.baseline_scores(scorer, baselines.base, seen, told, kind)
         result["zero_shot"][kind] = methods
-        if seen.names and len((told := told.having(rows=2)).names) >= 4:
+        if seen.names and len((with_queries := in_space.having(rows=2)).names) >= 4:
             result["mixed"][kind] = zero_shot.mixed_scores(
-                fitter, base, seen.mapped(space), told.mapped(space), kind, protocol.seed
+                fitter, base, seen_in_space, with_queries, kind, protocol.seed
             )
     if figures:
         pool, episodes = _draw(test, replace(protocol, shots=(min(shots),)))
@@ -136,12 +135,9 @@ def _few_shot(
 ) -> dict[str, Any]:
     raw, episodes = _draw(test, protocol)
     generators = fitter.generators
-    pool, fit, count = (
-        raw.mapped(generators.space),
-        partial(fitter.fit, seed=protocol.seed),
-        generators.head.n_synthetic,
-    )
-    ours = episodes.accuracies(pool, fit, (), count)
+    pool, fit = raw.mapped(generators.space), partial(fitter.fit, seed=protocol.seed)
+    n_synthetic = generators.head.n_synthetic
+    ours = episodes.accuracies(pool, fit, (), n_synthetic)
     others = {}
     if isinstance(generators, Tuned):
         others["centre alone"] = episodes.accuracies(pool, generators.centres)
@@ -153,11 +149,11 @@ def _few_shot(
     )
     others["linear SVM"] = episodes.accuracies(raw, few_shot.svm)
     methods = {
-        f"{OURS} + {kind}": few_shot.summarise(episodes.accuracies(pool, fit, [kind], count))
+        f"{OURS} + {kind}": few_shot.summarise(episodes.accuracies(pool, fit, [kind], n_synthetic))
         for kind, told in pool.semantics.items()
         if told.present.all()
     }
     methods[OURS] = few_shot.summarise(ours)
     methods |= {name: few_shot.summarise(accuracies, ours) for name, accuracies in others.items()}
-    count_, n_way, n_query = episodes.queries.shape
-    return {"n_way": n_way, "n_shot": protocol.shots[0], "n_query": n_query, "episodes": count_, "methods": methods}
+    count, n_way, n_query = episodes.queries.shape
+    return {"n_way": n_way, "n_shot": protocol.shots[0], "n_query": n_query, "episodes": count, "methods": methods}
