@@ -21,23 +21,24 @@ from PIL import Image
 from torch.utils.data import DataLoader
 from torchvision.transforms import v2
 
-from data_cache.devices import cores, pick_device
-from data_cache.hdf5 import read_cache
-from data_cache.indexing import SheetPaths, number_classes
-from extractor import networks
-from extractor.backbone import Backbone
-from extractor.folders import scan
-from extractor.job import extract
+from data_cache.cache.hdf5 import read_cache
+from data_cache.cache.indexing import SheetPaths, number_classes
+from data_cache.common.devices import cores, pick_device
+from extractor.backbones import networks
+from extractor.backbones.backbone import Backbone
+from extractor.backbones.spec import DEFAULT_BACKBONE, BackboneChoice
+from extractor.extraction.job import extract
+from extractor.photos.folders import scan
+from extractor.photos.preprocessing import Preprocessing
 from extractor.pretraining.bank import Bank, fill_bank, usual_size
 from extractor.pretraining.job import PretrainOptions, pretrain
 from extractor.pretraining.loop import Examples, Trainer
 from extractor.pretraining.recipes import RECIPES
-from extractor.spec import DEFAULT_BACKBONE, BackboneChoice, Preprocessing
-from hallucinator import afhn
+from hallucinator.core.labelled import LabelledSet
+from hallucinator.core.networks import Mlp
 from hallucinator.evaluation import scores, tables
-from hallucinator.networks import Mlp
-from hallucinator.pool import Pool
-from hallucinator.training import TrainOptions, train
+from hallucinator.gan import afhn
+from hallucinator.training.job import TrainOptions, train
 
 DEVICE = pick_device()
 ON_GPU = DEVICE.type == "cuda"
@@ -119,12 +120,12 @@ def extraction(items: list[tuple[Path, int]], count: int) -> None:
 
 
 def generator_training(count: int) -> None:
-    pool = Pool(
+    labelled = LabelledSet(
         list(map(str, range(64))), torch.rand(64 * 100, 512, device=DEVICE), torch.full((64,), 100, device=DEVICE), {}
     )
 
     def draw() -> afhn.Tasks:
-        rows = pool.features[pool.draw_rows(pool.draw_classes(1, 5), 16)]
+        rows = labelled.features[labelled.draw_rows(labelled.draw_classes(1, 5), 16)]
         return afhn.Tasks(rows[..., 0, :], rows[..., :1, :], rows[..., 1:, :])
 
     def timed() -> float:

@@ -18,7 +18,7 @@ import numpy as np
 import psutil
 from common import Client, serving
 
-from extractor.folders import find_photos
+from extractor.photos.folders import find_photos
 from hallucinator import Model
 
 CLIENTS, SECONDS = 32, 60

@@ -16,18 +16,18 @@ from pathlib import Path
 
 import torch
 
-from data_cache.devices import pick_device
-from data_cache.hdf5 import read_cache
-from hallucinator import paper
-from hallucinator.dataset import Dataset
+from data_cache.cache.hdf5 import read_cache
+from data_cache.common.devices import pick_device
+from hallucinator.core.dataset import Dataset
+from hallucinator.core.labelled import LabelledSet
+from hallucinator.core.metrics import per_class_accuracy
+from hallucinator.core.support import ATTRIBUTES
 from hallucinator.evaluation import few_shot
-from hallucinator.fitter import Fitter
-from hallucinator.metrics import per_class_accuracy
-from hallucinator.paper import PaperSettings
-from hallucinator.pool import Pool
-from hallucinator.recipes import Ablations, recipe_settings
-from hallucinator.support import ATTRIBUTES
-from hallucinator.validation import Linear
+from hallucinator.fitting.fitter import Fitter
+from hallucinator.recipes import paper
+from hallucinator.recipes.paper import PaperSettings
+from hallucinator.recipes.switches import Ablations, recipe_settings
+from hallucinator.recipes.validation import Linear
 
 EPISODES = 600
 
@@ -38,17 +38,19 @@ def recipe(steps: int | None, switches: Ablations) -> PaperSettings:
     return settings
 
 
-def trained(base: Pool, settings: PaperSettings) -> Fitter:
+def trained(base: LabelledSet, settings: PaperSettings) -> Fitter:
     torch.manual_seed(0)
     return Fitter(paper.fit(base, settings))
 
 
-def one_shot(name: str, linear: Linear, *pools: Pool) -> None:
+def one_shot(name: str, linear: Linear, *groups: LabelledSet) -> None:
     cells = []
-    for pool in pools:
-        episodes = few_shot.Episodes.draw(pool, EPISODES, 5, 1, 15, seed=0)
+    for labelled in groups:
+        episodes = few_shot.Episodes.draw(labelled, EPISODES, 5, 1, 15, seed=0)
         cells.append(
-            "{accuracy:.2f} +/- {interval:.2f}".format(**few_shot.summarise(episodes.accuracies(pool, linear, (), 300)))
+            "{accuracy:.2f} +/- {interval:.2f}".format(
+                **few_shot.summarise(episodes.accuracies(labelled, linear, (), 300))
+            )
         )
     print(f"{name:44}", *cells, sep="   ", flush=True)
 
@@ -90,7 +92,7 @@ def departures(steps: int) -> Iterator[tuple[str, PaperSettings, bool]]:
 def attempts(data: Dataset, steps: int | None) -> None:
     raw = [data.keeping([]).base("train"), data.validation, data.test([])]
     centre, length = few_shot.simpleshot_space(raw[0].features.mean(0)), raw[0].features.norm(dim=1).mean()
-    centred = [pool.mapped(lambda features: centre(features) * length) for pool in raw]
+    centred = [labelled.mapped(lambda features: centre(features) * length) for labelled in raw]
     print(f"{'':44}   validation       test")
     one_shot("linear SVM", few_shot.svm, *raw[1:])
     one_shot("SimpleShot", few_shot.nearest_mean, *centred[1:])

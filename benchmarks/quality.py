@@ -14,23 +14,23 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 from threadpoolctl import threadpool_limits
 
-from data_cache.hdf5 import read_cache
-from data_cache.vectors import Array
+from data_cache.cache.hdf5 import read_cache
+from data_cache.common.vectors import Array
 from hallucinator import Evidence, Model
-from hallucinator.dataset import Dataset
+from hallucinator.core.dataset import Dataset
+from hallucinator.core.labelled import LabelledSet
 from hallucinator.evaluation.few_shot import Episodes
-from hallucinator.pool import Pool
 
 N_QUERY = 15
 BINS = 15
 
 
-def tasks(pool: Pool, count: int, n_way: int, n_shot: int) -> Iterator[tuple[Array, Array, Array]]:
+def tasks(labelled: LabelledSet, count: int, n_way: int, n_shot: int) -> Iterator[tuple[Array, Array, Array]]:
     """Shots (n_way, n_shot, width), queries class after class, and as many rows of other classes, if any."""
-    episodes, random = Episodes.draw(pool, count, n_way, n_shot, N_QUERY, seed=0), np.random.default_rng(0)
-    features = pool.features.numpy()
+    episodes, random = Episodes.draw(labelled, count, n_way, n_shot, N_QUERY, seed=0), np.random.default_rng(0)
+    features = labelled.features.numpy()
     for classes, shots, queries in zip(episodes.classes, episodes.shots, episodes.queries, strict=True):
-        others = random.permutation(np.flatnonzero(~np.isin(pool.labels, classes)))[: queries.numel()]
+        others = random.permutation(np.flatnonzero(~np.isin(labelled.labels, classes)))[: queries.numel()]
         yield features[shots.numpy()], features[queries.flatten().numpy()], features[others]
 
 
@@ -43,11 +43,11 @@ def calibration_error(confidence: Array, hits: Array) -> float:
     return float(np.abs(np.bincount(bins, confidence - hits)).sum() / len(hits))
 
 
-def answers(model: Model, pool: Pool) -> None:
+def answers(model: Model, labelled: LabelledSet) -> None:
     print("| Ways | Shots | Accuracy | Calibration error | Known rejected | Others rejected | AUROC | Best cosine's |")
     for n_way, n_shot in ((1, 1), (1, 5), (5, 1), (5, 5), (50, 1), (50, 5)):
         rows, ranked, space = [], [], model.fitter.generators.space
-        for shots, queries, others in tasks(pool, 600 if n_way < 50 else 60, n_way, n_shot):
+        for shots, queries, others in tasks(labelled, 600 if n_way < 50 else 60, n_way, n_shot):
             classifier, both = model.fit(as_evidence(shots)), np.concatenate([queries, others])
             targets = [*np.arange(len(shots)).repeat(len(queries) // len(shots)), *[-1] * len(others)]
             predictions = zip(classifier.classify(both), targets, strict=True)
@@ -71,12 +71,12 @@ def answers(model: Model, pool: Pool) -> None:
         print("|", " | ".join([str(n_way), str(n_shot), *cells]), "|", flush=True)
 
 
-def worth_of_augment(model: Model, pool: Pool) -> None:
+def worth_of_augment(model: Model, labelled: LabelledSet) -> None:
     def radius(rows: Array) -> float:
         return float(np.sqrt(rows.var(0, ddof=1).sum()))
 
     accuracies, radii = [], []
-    for shots, queries, _ in tasks(pool, 200, 5, 1):
+    for shots, queries, _ in tasks(labelled, 200, 5, 1):
         fakes, labels = np.stack(list(model.augment(as_evidence(shots)).values())), np.arange(5)
         heads = [
             LogisticRegression(max_iter=1000).fit(np.concatenate(x), labels.repeat(x.shape[1])) for x in (shots, fakes)

@@ -30,9 +30,9 @@ from torch import Tensor, nn
 from torch.nn.functional import normalize
 from torch.utils.data import DataLoader
 
-from data_cache.hdf5 import read_cache
+from data_cache.cache.hdf5 import read_cache
 from hallucinator import Evidence, Model
-from hallucinator.dataset import Dataset
+from hallucinator.core.dataset import Dataset
 from hallucinator.evaluation import few_shot
 from hallucinator.evaluation.few_shot import Episodes
 

@@ -19,8 +19,8 @@ def import_(
     seed: Seed = 0,
 ) -> None:
     """Make a cache from vectors computed elsewhere."""
-    from data_cache.importing import import_files
-    from data_cache.indexing import SheetPaths
+    from data_cache.cache.indexing import SheetPaths
+    from data_cache.importers.files import import_files
 
     import_files(files, output, SheetPaths(attributes, descriptions, split), source=source, seed=seed)
     inspect(output)

@@ -8,11 +8,11 @@ import h5py
 import numpy as np
 from safetensors import SafetensorError, safe_open
 
-from data_cache.bundle import read_manifest
-from data_cache.cache import SPLITS
-from data_cache.errors import InputError, blaming
-from data_cache.formats import check_header
-from data_cache.hdf5 import open_cache, read_index, read_source
+from data_cache.cache.contents import SPLITS
+from data_cache.cache.hdf5 import open_cache, read_index, read_source
+from data_cache.common.bundle import read_manifest
+from data_cache.common.errors import InputError, blaming
+from data_cache.common.formats import check_header
 
 
 def summarise(path: Path) -> dict[str, Any]:

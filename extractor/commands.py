@@ -7,8 +7,9 @@ from typer import Argument, Option
 
 from data_cache.commands import inspect
 from data_cache.options import AttributeSheet, CacheOutput, DescriptionSheet, Device, Seed, SplitSheet
+from extractor.backbones.spec import DEFAULT_BACKBONE, BackboneChoice, Stem
+from extractor.photos.preprocessing import Framing
 from extractor.pretraining.recipes import RecipeName
-from extractor.spec import DEFAULT_BACKBONE, BackboneChoice, Framing, Stem
 
 Images = Annotated[Path, Argument(metavar="IMAGES", help="A folder of class_name/photo.jpg.")]
 BackboneName = Annotated[str, Option(help="A timm model's name, or a folder made by pretrain.")]
@@ -54,8 +55,8 @@ def extract(
     seed: Seed = 0,
 ) -> None:
     """Embed a folder of photos into a cache. Run it again to resume, or to take in changes."""
-    from data_cache.indexing import SheetPaths
-    from extractor import job
+    from data_cache.cache.indexing import SheetPaths
+    from extractor.extraction import job
 
     choice, sheets = (BackboneChoice(backbone, size, framing, bit_depth), SheetPaths(attributes, descriptions, split))
     tally = job.extract(images, output, choice, sheets, device=device, cluster=cluster, seed=seed)

@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from data_cache.errors import InputError
+from data_cache.common.errors import InputError
 
 if TYPE_CHECKING:
     from hallucinator.classifier import Classifier

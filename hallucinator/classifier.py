@@ -14,15 +14,15 @@ from numpy.typing import ArrayLike
 from safetensors import SafetensorError
 from typing_extensions import TypedDict  # pydantic needs this one before Python 3.12.
 
-from data_cache.atomic import check_replaceable, write_bytes
-from data_cache.bundle import pack
-from data_cache.errors import InputError, blaming
-from data_cache.formats import check_header, header
-from data_cache.vectors import Array, as_vectors
+from data_cache.common.atomic import check_replaceable, write_bytes
+from data_cache.common.bundle import pack
+from data_cache.common.errors import InputError, blaming
+from data_cache.common.formats import check_header, header
+from data_cache.common.vectors import Array, as_vectors
+from hallucinator.core.novelty import Novelty
+from hallucinator.core.records import dump, restore
+from hallucinator.core.space import Space
 from hallucinator.evidence import Checked
-from hallucinator.novelty import Novelty
-from hallucinator.parts import dump, restore
-from hallucinator.space import Space
 
 
 class Candidate(TypedDict):

@@ -45,8 +45,8 @@ def train(
     seed: Seed = 0,
 ) -> None:
     """Train both generators on a cache, choosing settings on its validation classes."""
-    from hallucinator.recipes import Ablations, recipe_settings
-    from hallucinator.training import TrainOptions, train_to
+    from hallucinator.recipes.switches import Ablations, recipe_settings
+    from hallucinator.training.job import TrainOptions, train_to
 
     settings = recipe_settings(recipe, steps, Ablations(cwgan, cr, ar, meta, disjoint, head))
     train_to(
@@ -72,7 +72,7 @@ def evaluate(
     seed: Seed = 0,
 ) -> None:
     """Score a model on a cache's test classes, beside simple baselines."""
-    from data_cache.hdf5 import read_cache
+    from data_cache.cache.hdf5 import read_cache
     from hallucinator.evaluation import scores, tables
     from hallucinator.model import Model
 

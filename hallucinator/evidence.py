@@ -7,10 +7,10 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
-from data_cache.attributes import RawAttributes, Value
-from data_cache.errors import InputError, quote
-from data_cache.names import canonical
-from data_cache.vectors import Array
+from data_cache.common.errors import InputError, quote
+from data_cache.common.names import canonical
+from data_cache.common.vectors import Array
+from data_cache.sheets.attributes import RawAttributes, Value
 
 MAX_LABEL_LENGTH = 256
 

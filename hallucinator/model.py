@@ -10,25 +10,26 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
-from data_cache.attributes import Schema
-from data_cache.bundle import read_bundle, write_bundle
-from data_cache.cache import Source
-from data_cache.errors import InputError, MismatchError
-from data_cache.names import canonical
-from data_cache.vectors import Array
-from extractor.spec import DEFAULT_BACKBONE, BackboneChoice, BackboneSpec
-from hallucinator import assembly, paper  # noqa: F401  (A stored model may hold either recipe's parts.)
+from data_cache.cache.contents import Source
+from data_cache.common.bundle import read_bundle, write_bundle
+from data_cache.common.errors import InputError, MismatchError
+from data_cache.common.names import canonical
+from data_cache.common.vectors import Array
+from data_cache.sheets.attributes import Schema
+from extractor.backbones.spec import DEFAULT_BACKBONE, BackboneChoice, BackboneSpec
 from hallucinator.classifier import Classifier, FitOptions
+from hallucinator.core.records import dump, restore
 from hallucinator.evidence import Checked, Evidence
-from hallucinator.fitter import Fitter, Generators, NoGenerators
-from hallucinator.intake import Intake
-from hallucinator.parts import dump, restore
-from hallucinator.tuned.generators import Tuned
+from hallucinator.fitting import building
+from hallucinator.fitting.checking import Intake
+from hallucinator.fitting.fitter import Fitter, Generators, NoGenerators
+from hallucinator.recipes import paper  # noqa: F401  (A stored model may hold either recipe's parts.)
+from hallucinator.recipes.tuned.recipe import Tuned
 
 if TYPE_CHECKING:
-    from extractor.backbone import Backbone
-    from extractor.decoding import Photo
-    from extractor.text import TextEncoder
+    from extractor.backbones.backbone import Backbone
+    from extractor.backbones.text import TextEncoder
+    from extractor.photos.decoding import Photo
 
 
 class Encoders:
@@ -55,7 +56,7 @@ class Encoders:
             )
         with self._lock:
             if self._backbone is None:
-                from extractor.backbone import Backbone
+                from extractor.backbones.backbone import Backbone
 
                 self._backbone = Backbone.load(
                     BackboneSpec.from_json(self.source.backbone), self.source.weights, self._device
@@ -68,7 +69,7 @@ class Encoders:
             raise InputError("this model was not trained on descriptions; train it on a cache made with --descriptions")
         with self._lock:
             if self._text is None:
-                from extractor.text import TextEncoder
+                from extractor.backbones.text import TextEncoder
 
                 name, _, weights_hash = self.text_model.partition("@")
                 text = TextEncoder(name)
@@ -109,7 +110,7 @@ class Model:
         cls, backbone: str = DEFAULT_BACKBONE, *, bit_depth: int | None = None, device: str = "auto"
     ) -> Self:
         """A backbone alone. It fits classifiers from photos or vectors at once, and hallucinates nothing."""
-        from extractor.backbone import Backbone
+        from extractor.backbones.backbone import Backbone
 
         loaded = Backbone.choose(BackboneChoice(backbone, bit_depth=bit_depth), device)
         return cls(Fitter(NoGenerators.create(loaded.spec.width)), Encoders(loaded.source, None, device, loaded))
@@ -194,7 +195,7 @@ class Model:
         self.require_same_backbone(classifier.fingerprint, "the classifier")
         added = self.intake.check(add or {})
         removed = [remove] if isinstance(remove, str) else list(remove)
-        evidence, options = assembly.carry_over(classifier, self.fitter, list(added), removed)
+        evidence, options = building.carry_over(classifier, self.fitter, list(added), removed)
         spellings = {canonical(label): label for label in evidence}
         evidence |= {spellings.get(canonical(label), label): each for label, each in added.items()}
         return self._fit(evidence, options)
@@ -206,7 +207,7 @@ class Model:
             raise InputError("give at least one class, and an n_synthetic of at least 1")
         checked = self.intake.check(evidence)
         support = self.intake.support(checked)
-        return assembly.backbone_features(
+        return building.backbone_features(
             self._unwhitened, checked, support, base.length, int(n_synthetic), _whole("seed", seed)
         )
 
@@ -223,7 +224,7 @@ class Model:
         if options.include_base or options.n_synthetic:
             self.intake.require_generators("include_base" if options.include_base else "n_synthetic")
         support = self.intake.support(evidence)
-        return assembly.build_classifier(self.fitter, evidence, support, options, self.encoders.source.fingerprint)
+        return building.build_classifier(self.fitter, evidence, support, options, self.encoders.source.fingerprint)
 
 
 def _whole(name: str, value: int) -> int:

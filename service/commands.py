@@ -8,7 +8,7 @@ from typer import Argument, Option
 
 from data_cache.options import AsJson, AttributeSheet, DescriptionSheet, Device, Seed, SplitSheet
 from extractor import commands as extracting
-from extractor.spec import DEFAULT_BACKBONE, BackboneChoice
+from extractor.backbones.spec import DEFAULT_BACKBONE, BackboneChoice
 from hallucinator import commands as training
 from hallucinator.options import DEFAULT_TEXT_MODEL
 
@@ -26,7 +26,7 @@ def demo(
     device: Device = "auto",
 ) -> None:
     """Pretrain, extract, train, evaluate and serve, on synthetic images. Downloads nothing."""
-    from service import server
+    from service.http import server
 
     listener = server.Listener.claim("127.0.0.1", port) if serve else None
     from hallucinator.model import Model
@@ -67,9 +67,9 @@ def build(
     seed: Seed = 0,
 ) -> None:
     """From a folder of photos to a model: extract, train and evaluate."""
-    from data_cache.indexing import SheetPaths
-    from hallucinator.recipes import Ablations, recipe_settings
-    from hallucinator.training import TrainOptions
+    from data_cache.cache.indexing import SheetPaths
+    from hallucinator.recipes.switches import Ablations, recipe_settings
+    from hallucinator.training.job import TrainOptions
     from service import workflows
 
     settings = recipe_settings(recipe, steps, Ablations(cwgan, cr, ar, meta, disjoint, head))
@@ -127,7 +127,7 @@ def serve(
     device: Device = "auto",
 ) -> None:
     """Serve the HTTP API, and a page to try it on."""
-    from service import server
+    from service.http import server
 
     listener = server.Listener.claim(host, port, allow_no_key=allow_no_key, hosts=allow_host or ())
     from service.labelling import open_model

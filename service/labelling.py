@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from data_cache.errors import InputError
-from data_cache.indexing import number_classes
-from data_cache.progress import progress
-from data_cache.sheets import read_attributes, read_descriptions
-from data_cache.vectors import Array
-from extractor.decoding import stored_depth
-from extractor.folders import PhotoFolder, find_photos, readable_rows, scan
+from data_cache.cache.indexing import number_classes
+from data_cache.common.errors import InputError
+from data_cache.common.progress import progress
+from data_cache.common.vectors import Array
+from data_cache.sheets.reading import read_attributes, read_descriptions
+from extractor.photos.decoding import stored_depth
+from extractor.photos.folders import PhotoFolder, find_photos, readable_rows, scan
 from hallucinator.classifier import Classifier
 from hallucinator.evidence import Evidence
 from hallucinator.model import Model

@@ -4,17 +4,17 @@ import logging
 import shlex
 from pathlib import Path
 
-from data_cache.bundle import check_folder_target
-from data_cache.hdf5 import read_cache
-from data_cache.indexing import SheetPaths
-from data_cache.sheets import read_split
-from extractor import synthetic
-from extractor.job import extract
+from data_cache.cache.hdf5 import read_cache
+from data_cache.cache.indexing import SheetPaths
+from data_cache.common.bundle import check_folder_target
+from data_cache.sheets.reading import read_split
+from extractor.backbones.spec import BackboneChoice
+from extractor.extraction.job import extract
+from extractor.photos import synthetic
 from extractor.pretraining.job import PretrainOptions, pretrain
-from extractor.spec import BackboneChoice
 from hallucinator.evaluation import scores, tables
 from hallucinator.model import Model
-from hallucinator.training import TrainOptions, train_to
+from hallucinator.training.job import TrainOptions, train_to
 
 log = logging.getLogger(__name__)
 

@@ -4,12 +4,12 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-from data_cache.indexing import SheetPaths
-from extractor.job import extract
+from data_cache.cache.indexing import SheetPaths
+from extractor.backbones.spec import BackboneChoice
+from extractor.extraction.job import extract
+from extractor.photos.synthetic import draw_data_set
 from extractor.pretraining.job import PretrainOptions, pretrain
-from extractor.spec import BackboneChoice
-from extractor.synthetic import draw_data_set
-from hallucinator.training import TrainOptions, train_to
+from hallucinator.training.job import TrainOptions, train_to
 from tests.helpers import QUICK, World, serving, trained
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)

@@ -17,11 +17,11 @@ import httpx
 import numpy as np
 from PIL import Image
 
-from data_cache.hdf5 import read_cache
-from data_cache.importing import import_files
-from data_cache.indexing import SheetPaths
-from hallucinator.training import TrainOptions, train
-from hallucinator.tuned.settings import TunedSettings
+from data_cache.cache.hdf5 import read_cache
+from data_cache.cache.indexing import SheetPaths
+from data_cache.importers.files import import_files
+from hallucinator.recipes.tuned.settings import TunedSettings
+from hallucinator.training.job import TrainOptions, train
 
 ROOT = Path(__file__).parents[1]
 BIN = Path(sys.executable).parent

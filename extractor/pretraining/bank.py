@@ -8,12 +8,12 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from data_cache.atomic import write_bytes
-from data_cache.devices import cores
-from data_cache.progress import progress
-from extractor import batches
-from extractor.decoding import photo_size
-from extractor.spec import Preprocessing
+from data_cache.common.atomic import write_bytes
+from data_cache.common.devices import cores
+from data_cache.common.progress import progress
+from extractor.photos import batches
+from extractor.photos.decoding import photo_size
+from extractor.photos.preprocessing import Preprocessing
 
 _SMALLEST, _LARGEST = 32, 224
 _SHARE_OF_FREE_GPU_MEMORY = 0.5

@@ -10,7 +10,7 @@ from safetensors import safe_open
 from safetensors.torch import save_file
 from torch import Tensor, nn
 
-from data_cache.atomic import replacing
+from data_cache.common.atomic import replacing
 
 
 @dataclass

@@ -14,22 +14,23 @@ import numpy as np
 import torch
 from torch import distributed
 
-from data_cache.bundle import check_folder_target, read_manifest, write_bundle
-from data_cache.cache import Index
-from data_cache.devices import pick_device
-from data_cache.errors import InputError
-from data_cache.indexing import SheetPaths
-from data_cache.splits import shuffled_ranks
-from data_cache.vectors import Array
-from extractor.decoding import stored_depth
-from extractor.folders import scan
-from extractor.locking import beside, exclusive
-from extractor.networks import hash_weights
+from data_cache.cache.contents import Index
+from data_cache.cache.indexing import SheetPaths
+from data_cache.cache.splits import shuffled_ranks
+from data_cache.common.bundle import check_folder_target, read_manifest, write_bundle
+from data_cache.common.devices import pick_device
+from data_cache.common.errors import InputError
+from data_cache.common.locking import beside, exclusive
+from data_cache.common.vectors import Array
+from extractor.backbones.networks import hash_weights
+from extractor.backbones.spec import BackboneSpec, Stem
+from extractor.photos.decoding import stored_depth
+from extractor.photos.folders import scan
+from extractor.photos.preprocessing import Framing, Preprocessing
 from extractor.pretraining.bank import Bank, fill_bank, usual_size
 from extractor.pretraining.checkpoint import Standing
 from extractor.pretraining.loop import Examples, Trainer
 from extractor.pretraining.recipes import RECIPES, RecipeName
-from extractor.spec import BackboneSpec, Framing, Preprocessing, Stem
 
 log = logging.getLogger(__name__)
 

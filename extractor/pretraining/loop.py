@@ -11,8 +11,10 @@ import torch
 from torch import Tensor, distributed
 from torch.nn.parallel import DistributedDataParallel
 
-from data_cache.progress import progress
-from extractor import networks
+from data_cache.common.progress import progress
+from extractor.backbones import networks
+from extractor.backbones.spec import Stem
+from extractor.photos.preprocessing import Preprocessing
 from extractor.pretraining import checkpoint
 from extractor.pretraining.augment import augment
 from extractor.pretraining.bank import Bank
@@ -20,7 +22,6 @@ from extractor.pretraining.checkpoint import Standing
 from extractor.pretraining.objective import Objective
 from extractor.pretraining.recipes import Recipe
 from extractor.pretraining.validation import one_shot_accuracy
-from extractor.spec import Preprocessing, Stem
 
 log = logging.getLogger(__name__)
 

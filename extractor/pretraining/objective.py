@@ -4,8 +4,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
-from extractor.networks import resnet18
-from extractor.spec import Stem
+from extractor.backbones.networks import resnet18
+from extractor.backbones.spec import Stem
 
 _MIXABLE_STAGES = 3
 

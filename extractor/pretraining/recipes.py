@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from extractor.spec import Stem
+from extractor.backbones.spec import Stem
 
 RecipeName = Literal["tuned", "paper"]
 

@@ -8,15 +8,15 @@ from itertools import product
 import torch
 from torch import Tensor
 
-from hallucinator.dataset import Dataset
-from hallucinator.metrics import best_seen_offset, per_class_accuracy
-from hallucinator.pool import Pool
-from hallucinator.space import Space, unit
-from hallucinator.tuned import fitting
-from hallucinator.tuned.choosing import choose_prior, choose_space
-from hallucinator.tuned.generators import Tuned
-from hallucinator.tuned.settings import ShotSettings, TunedSettings
-from hallucinator.validation import Validation
+from hallucinator.core.dataset import Dataset
+from hallucinator.core.labelled import LabelledSet
+from hallucinator.core.metrics import best_seen_offset, per_class_accuracy
+from hallucinator.core.space import Space, unit
+from hallucinator.recipes.tuned import training
+from hallucinator.recipes.tuned.choosing import choose_prior, choose_space
+from hallucinator.recipes.tuned.recipe import Tuned
+from hallucinator.recipes.tuned.settings import ShotSettings, TunedSettings
+from hallucinator.recipes.validation import Validation
 
 Scorer = Callable[[Tensor, Tensor], tuple[Tensor, Tensor]]
 """From backbone vectors and the unseen classes' semantics, to logits of the seen and of the unseen classes."""
@@ -25,7 +25,7 @@ _ESZSL_GRID = [10.0**power for power in range(-3, 4)]
 
 
 def generalised_logits(
-    scorer: Scorer, base: Pool, seen: Pool, unseen: Pool, kind: str
+    scorer: Scorer, base: LabelledSet, seen: LabelledSet, unseen: LabelledSet, kind: str
 ) -> tuple[Tensor, Tensor, Tensor]:
     """Logits and targets of the rows of `seen` and `unseen` among all classes, and which classes are seen."""
     logits = torch.cat(scorer(torch.cat([seen.features, unseen.features]), unseen.semantics[kind].values), 1)
@@ -36,7 +36,7 @@ def generalised_logits(
 class Baselines:
     """Fitted on `base`, the same rows as the model."""
 
-    def __init__(self, data: Dataset, base: Pool) -> None:
+    def __init__(self, data: Dataset, base: LabelledSet) -> None:
         self._data, self.base = data, base
 
     @cached_property
@@ -50,9 +50,9 @@ class Baselines:
         validation = Validation(data.validation.mapped(trial.space), data.seed)
         trial = choose_prior(trial, data.tuning.mapped(trial.space), validation, kind, crowding=False)
 
-        def scorer(space: Space, pool: Pool) -> Scorer:
-            mapped = pool.mapped(space)
-            prior, _ = fitting.fit_prior(mapped, kind, trial.settings.priors[kind])
+        def scorer(space: Space, labelled: LabelledSet) -> Scorer:
+            mapped = labelled.mapped(space)
+            prior, _ = training.fit_prior(mapped, kind, trial.settings.priors[kind])
             return lambda queries, rows: ((points := space(queries)) @ unit(mapped.means).T, points @ prior(rows).T)
 
         return self._with_offset(scorer(trial.space, data.tuning), scorer(self.space, self.base), kind)
@@ -86,7 +86,7 @@ class Baselines:
         return shifted
 
 
-def _eszsl(base: Pool, kind: str) -> Callable[[float, float], Scorer]:
+def _eszsl(base: LabelledSet, kind: str) -> Callable[[float, float], Scorer]:
     """Solved in both eigenbases, so that each pair of ridges costs one division."""
     told = base.having([kind])
     features, rows = unit(told.features), unit(told.semantics[kind].values)

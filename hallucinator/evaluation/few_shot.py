@@ -7,11 +7,11 @@ from typing import Self
 import torch
 from torch import Tensor
 
-from hallucinator.head import linear_svm
-from hallucinator.pool import Pool
-from hallucinator.space import unit
-from hallucinator.support import Support
-from hallucinator.validation import Linear
+from hallucinator.core.labelled import LabelledSet
+from hallucinator.core.space import unit
+from hallucinator.core.support import Support
+from hallucinator.recipes.head import linear_svm
+from hallucinator.recipes.validation import Linear
 
 _VALUES_PER_BATCH = 2_500_000  # This many stay in a processor's cache.
 _Z_95 = 1.96
@@ -19,33 +19,35 @@ _Z_95 = 1.96
 
 @dataclass(frozen=True)
 class Episodes:
-    """`classes` (episodes, n_way) of a pool, with `shots` and `queries` (episodes, n_way, .) as its rows."""
+    """`classes` (episodes, n_way) of a labelled set, with `shots` and `queries` (episodes, n_way, .) as its rows."""
 
     classes: Tensor
     shots: Tensor
     queries: Tensor
 
     @classmethod
-    def draw(cls, pool: Pool, count: int, n_way: int, n_shot: int, n_query: int, seed: int) -> Self:
-        """Fewer ways or queries than asked are drawn only if the pool is too small for them."""
+    def draw(cls, labelled: LabelledSet, count: int, n_way: int, n_shot: int, n_query: int, seed: int) -> Self:
+        """Fewer ways or queries than asked are drawn only if the set is too small for them."""
         random = torch.Generator().manual_seed(seed)
-        classes = pool.draw_classes(count, min(n_way, len(pool.names)), random)
-        n_rows = min(n_shot + n_query, int(pool.counts.min()))
-        rows = torch.cat([pool.draw_rows(part, n_rows, random) for part in classes.split(200)])
+        classes = labelled.draw_classes(count, min(n_way, len(labelled.names)), random)
+        n_rows = min(n_shot + n_query, int(labelled.counts.min()))
+        rows = torch.cat([labelled.draw_rows(part, n_rows, random) for part in classes.split(200)])
         return cls(classes, rows[..., :n_shot], rows[..., n_shot:])
 
-    def accuracies(self, pool: Pool, linear: Linear, kinds: Iterable[str] = (), n_synthetic: int = 0) -> Tensor:
-        """Each episode's accuracy. `pool` is the one drawn from, in the space that `linear` works in."""
+    def accuracies(
+        self, labelled: LabelledSet, linear: Linear, kinds: Iterable[str] = (), n_synthetic: int = 0
+    ) -> Tensor:
+        """Each episode's accuracy. `labelled` is the one drawn from, in the space that `linear` works in."""
         _, n_way, n_query = self.queries.shape
-        values = n_way * (self.shots.shape[2] + max(n_query, n_synthetic)) * pool.features.shape[1]
-        size = max(1, _VALUES_PER_BATCH * (64 if pool.features.is_cuda else 1) // values)
+        values = n_way * (self.shots.shape[2] + max(n_query, n_synthetic)) * labelled.features.shape[1]
+        size = max(1, _VALUES_PER_BATCH * (64 if labelled.features.is_cuda else 1) // values)
         targets = torch.arange(n_way, device=self.classes.device).repeat_interleave(n_query)
         results = []
         for classes, shots, queries in zip(
             *(t.split(size) for t in (self.classes, self.shots, self.queries)), strict=True
         ):
-            weights, bias = linear(pool.even_support(classes, shots, kinds))
-            features = torch.nn.functional.embedding(queries.flatten(1), pool.features)
+            weights, bias = linear(labelled.even_support(classes, shots, kinds))
+            features = torch.nn.functional.embedding(queries.flatten(1), labelled.features)
             results.append((torch.baddbmm(bias[..., None], weights, features.mT).argmax(1) == targets).float().mean(1))
         return torch.cat(results)
 

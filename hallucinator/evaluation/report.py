@@ -13,7 +13,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
 
-from data_cache.atomic import check_replaceable, write_bytes
+from data_cache.common.atomic import check_replaceable, write_bytes
 from hallucinator.evaluation.tables import headline, tables
 
 _STYLES: dict[str, dict[str, Any]] = {

@@ -5,22 +5,22 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-from data_cache.cache import Cache
-from data_cache.devices import pick_device
-from data_cache.errors import InputError
-from data_cache.progress import track
-from hallucinator.base import Base
-from hallucinator.dataset import Dataset
+from data_cache.cache.contents import Cache
+from data_cache.common.devices import pick_device
+from data_cache.common.errors import InputError
+from data_cache.common.progress import track
+from hallucinator.core.base_classes import Base
+from hallucinator.core.dataset import Dataset
+from hallucinator.core.labelled import LabelledSet
+from hallucinator.core.support import ATTRIBUTES
 from hallucinator.evaluation import few_shot, zero_shot
 from hallucinator.evaluation.baselines import Baselines
 from hallucinator.evaluation.few_shot import Episodes
 from hallucinator.evaluation.figures import accuracy_by_count, embedding
-from hallucinator.fitter import Fitter
+from hallucinator.fitting.fitter import Fitter
 from hallucinator.model import Model
 from hallucinator.options import FitOn
-from hallucinator.pool import Pool
-from hallucinator.support import ATTRIBUTES
-from hallucinator.tuned.generators import Tuned
+from hallucinator.recipes.tuned.recipe import Tuned
 
 log = logging.getLogger(__name__)
 
@@ -112,8 +112,8 @@ def score(
                 fitter, base, seen_in_space, with_queries, kind, protocol.seed
             )
     if figures:
-        pool, episodes = _draw(test, replace(protocol, shots=(min(shots),)))
-        arguments = (fitter, pool.mapped(space), episodes, protocol.seed)
+        labelled, episodes = _draw(test, replace(protocol, shots=(min(shots),)))
+        arguments = (fitter, labelled.mapped(space), episodes, protocol.seed)
         result["figures"] = {
             "n_shot": min(shots),
             "curve": accuracy_by_count(*arguments),
@@ -122,26 +122,26 @@ def score(
     return result
 
 
-def _draw(test: Pool, protocol: Protocol) -> tuple[Pool, Episodes]:
+def _draw(test: LabelledSet, protocol: Protocol) -> tuple[LabelledSet, Episodes]:
     """From the classes that can supply every query, unless that is fewer than half of them."""
     (n_shot,) = protocol.shots
     full = test.usual_shots([n_shot + protocol.n_query - 1])
-    pool = test.having(rows=n_shot + (protocol.n_query if full else 1))
-    return pool, Episodes.draw(pool, protocol.episodes, protocol.n_way, n_shot, protocol.n_query, protocol.seed)
+    labelled = test.having(rows=n_shot + (protocol.n_query if full else 1))
+    return labelled, Episodes.draw(labelled, protocol.episodes, protocol.n_way, n_shot, protocol.n_query, protocol.seed)
 
 
 def _few_shot(
-    fitter: Fitter, base: Base, baselines: Baselines | None, test: Pool, protocol: Protocol
+    fitter: Fitter, base: Base, baselines: Baselines | None, test: LabelledSet, protocol: Protocol
 ) -> dict[str, Any]:
     raw, episodes = _draw(test, protocol)
     generators = fitter.generators
-    pool, fit = raw.mapped(generators.space), partial(fitter.fit, seed=protocol.seed)
+    labelled, fit = raw.mapped(generators.space), partial(fitter.fit, seed=protocol.seed)
     n_synthetic = generators.head.n_synthetic
-    ours = episodes.accuracies(pool, fit, (), n_synthetic)
+    ours = episodes.accuracies(labelled, fit, (), n_synthetic)
     others = {}
     if isinstance(generators, Tuned):
-        others["centre alone"] = episodes.accuracies(pool, generators.centres)
-        others["space alone"] = episodes.accuracies(pool, few_shot.nearest_direction)
+        others["centre alone"] = episodes.accuracies(labelled, generators.centres)
+        others["space alone"] = episodes.accuracies(labelled, few_shot.nearest_direction)
     elif baselines is not None:
         others["space alone"] = episodes.accuracies(raw.mapped(baselines.space), few_shot.nearest_direction)
     others["SimpleShot"] = episodes.accuracies(
@@ -149,8 +149,8 @@ def _few_shot(
     )
     others["linear SVM"] = episodes.accuracies(raw, few_shot.svm)
     methods = {
-        f"{OURS} + {kind}": few_shot.summarise(episodes.accuracies(pool, fit, [kind], n_synthetic))
-        for kind, told in pool.semantics.items()
+        f"{OURS} + {kind}": few_shot.summarise(episodes.accuracies(labelled, fit, [kind], n_synthetic))
+        for kind, told in labelled.semantics.items()
         if told.present.all()
     }
     methods[OURS] = few_shot.summarise(ours)

@@ -6,18 +6,20 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from hallucinator.base import Base
+from hallucinator.core.base_classes import Base
+from hallucinator.core.labelled import LabelledSet
+from hallucinator.core.metrics import harmonic_mean, per_class_accuracy, seen_and_unseen
+from hallucinator.core.support import Support
 from hallucinator.evaluation.baselines import Scorer, generalised_logits
-from hallucinator.fitter import Fitter
-from hallucinator.metrics import harmonic_mean, per_class_accuracy, seen_and_unseen
-from hallucinator.pool import Pool
-from hallucinator.support import Support
+from hallucinator.fitting.fitter import Fitter
 
 _MIXED_DRAWS = 5
 
 
-def model_scores(fitter: Fitter, base: Base, seen: Pool, test: Pool, kind: str, seed: int) -> dict[str, float]:
-    """Per-class top-1 among the test classes, then with `include_base`. Both pools are in the space."""
+def model_scores(
+    fitter: Fitter, base: Base, seen: LabelledSet, test: LabelledSet, kind: str, seed: int
+) -> dict[str, float]:
+    """Per-class top-1 among the test classes, then with `include_base`. Both groups are in the space."""
     support = test.zero_shot_support(kind)
     scores = {"top1": _accuracy(fitter.logits(support, test.features[None], seed=seed)[0], test.labels)}
     if seen.names:
@@ -28,7 +30,9 @@ def model_scores(fitter: Fitter, base: Base, seen: Pool, test: Pool, kind: str, 
     return scores
 
 
-def baseline_scores(scorer: Scorer, base: Pool, seen: Pool, test: Pool, kind: str) -> dict[str, float]:
+def baseline_scores(
+    scorer: Scorer, base: LabelledSet, seen: LabelledSet, test: LabelledSet, kind: str
+) -> dict[str, float]:
     """The same figures for a baseline, from backbone vectors."""
     scores = {"top1": _accuracy(scorer(test.features, test.semantics[kind].values)[1], test.labels)}
     if seen.names:
@@ -36,7 +40,9 @@ def baseline_scores(scorer: Scorer, base: Pool, seen: Pool, test: Pool, kind: st
     return scores
 
 
-def mixed_scores(fitter: Fitter, base: Base, seen: Pool, test: Pool, kind: str, seed: int) -> dict[str, Any]:
+def mixed_scores(
+    fitter: Fitter, base: Base, seen: LabelledSet, test: LabelledSet, kind: str, seed: int
+) -> dict[str, Any]:
     """One classifier of the base classes, half the test classes from one shot, and half from `kind` alone.
 
     Each group's accuracy is given there and in a classifier of its own, as the mean over several halvings.

@@ -7,8 +7,8 @@ import sys
 import numpy as np
 import pytest
 
-from data_cache.hdf5 import read_cache
-from data_cache.sheets import read_attributes, read_split
+from data_cache.cache.hdf5 import read_cache
+from data_cache.sheets.reading import read_attributes, read_split
 from tests.helpers import ROOT, b64, environment, run, serving, write_csv
 
 

@@ -7,10 +7,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from data_cache.hdf5 import read_cache
-from extractor.spec import BackboneSpec
+from data_cache.cache.hdf5 import read_cache
+from extractor.backbones.spec import BackboneSpec
 from hallucinator import Classifier, Evidence, Model
-from service.store import Store
+from service.http.store import Store
 
 V1 = Path(__file__).parents[1] / "fixtures/v1"
 

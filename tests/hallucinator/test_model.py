@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hallucinator import Classifier, Evidence, InputError, Model
-from hallucinator.support import Support
+from hallucinator.core.support import Support
 from tests.helpers import picture, trained
 
 

@@ -1,0 +1,1 @@
+"""What every package shares: errors, safe writing, stored formats, progress and devices."""

@@ -1,0 +1,1 @@
+"""Making a cache from vectors that were computed elsewhere."""

@@ -1,0 +1,1 @@
+"""Reading the spreadsheets that describe classes: attributes, descriptions and splits."""

@@ -1,0 +1,1 @@
+"""From pixels and sentences to vectors."""

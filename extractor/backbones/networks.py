@@ -1,0 +1,124 @@
+"""Building the networks: any timm model from the hub, or our own ResNet18."""
+
+import hashlib
+import logging
+from collections.abc import Mapping
+from typing import Any
+
+import timm
+import torch
+from torch import Tensor, nn
+
+from data_cache.common.errors import InputError, first_line
+from extractor.backbones.spec import BackboneSpec, Stem
+from extractor.photos.preprocessing import Preprocessing
+
+_LARGEST_NATIVE_SIZE = 384  # Beyond it (DINOv2 has 518 px), 224 px is many times faster.
+
+
+def resnet18(stem: Stem) -> Any:
+    """An untrained ResNet18 without its classifier.
+
+    The `standard` stem quarters the image's side, `pooled` halves it, and `fine` keeps it.
+    """
+    # With timm's zeroed residual branches, a small image's first features are those of its corner pixel.
+    network = timm.create_model("resnet18", num_classes=0, zero_init_last=False)
+    if stem != "standard":
+        network.conv1 = nn.Conv2d(3, 64, 3, padding=1, bias=False)
+    if stem == "fine":
+        network.maxpool = nn.Identity()
+    return network
+
+
+def from_hub(name: str, size: int | None) -> tuple[nn.Module, BackboneSpec]:
+    """A pretrained timm model, with the preprocessing that belongs to its weights."""
+    logging.getLogger("huggingface_hub").setLevel(logging.ERROR)
+    try:
+        network = timm.create_model(name, pretrained=True, num_classes=0)
+    except Exception as error:  # timm, the hub client and its HTTP library each have their own.
+        raise InputError(
+            f"backbone {name!r} is neither a folder nor a timm model that can be fetched ({first_line(error)})"
+        ) from None
+    config = network.pretrained_cfg
+    trained_size = config["input_size"][-1]
+    native_size = trained_size if trained_size <= _LARGEST_NATIVE_SIZE else 224
+    size = size or native_size
+    weights_hash = hash_weights(network.state_dict())
+    if config.get("fixed_input_size") and size != trained_size:
+        if not hasattr(network, "set_input_size"):
+            raise InputError(f"backbone {name!r} takes only {trained_size} px; give --size {trained_size}")
+        network.set_input_size(img_size=(size, size))
+    steps = Preprocessing(
+        size,
+        crop_fraction=min(1.0, config["crop_pct"]),
+        interpolation=config["interpolation"],
+        mean=tuple(config["mean"]),
+        std=tuple(config["std"]),
+    )
+    try:
+        with torch.no_grad():
+            width = network.eval()(torch.zeros(1, 3, size, size)).shape[1]
+    except (RuntimeError, AssertionError) as error:
+        raise InputError(f"backbone {name!r} cannot take {size} px ({first_line(error)})") from None
+    return network, BackboneSpec(name, weights_hash, width, native_size, steps)
+
+
+def for_inference(network: nn.Module, device: torch.device) -> nn.Module:
+    """Lay the weights out channels last. In a ResNet, fold batch norms into convolutions and pack those."""
+    network = network.eval().requires_grad_(False)
+    if not isinstance(network, timm.models.ResNet):
+        return network.to(device).to(memory_format=torch.channels_last)
+    from torch.fx.experimental.optimization import fuse
+
+    fused = fuse(network, inplace=True).requires_grad_(False).to(device).to(memory_format=torch.channels_last)
+    if device.type == "cpu" and _PackedConvolution.is_available():
+        for name, module in list(fused.named_modules()):
+            if type(module) is nn.Conv2d:
+                fused.set_submodule(name, _PackedConvolution(module))
+    return fused
+
+
+class _PackedConvolution(nn.Module):
+    """Keeps its weights in oneDNN's layout. `nn.Conv2d` converts them on each call: a quarter of one photo's time."""
+
+    def __init__(self, plain: nn.Conv2d) -> None:
+        super().__init__()
+        self._geometry, self._bias = (plain.padding, plain.stride, plain.dilation, plain.groups), plain.bias
+        usual_input = [1, plain.in_channels, 28, 28]
+        self._weight = torch.ops.mkldnn._reorder_convolution_weight(plain.weight, *self._geometry, usual_input)
+
+    @staticmethod
+    def is_available() -> bool:
+        """These are the operators that `torch.compile` uses on x86."""
+        operators = ("_reorder_convolution_weight", "_convolution_pointwise")
+        on_x86 = torch.backends.cpu.get_cpu_capability().startswith("AVX")
+        return on_x86 and all(hasattr(torch.ops.mkldnn, name) for name in operators)
+
+    def forward(self, images: Tensor) -> Tensor:
+        return torch.ops.mkldnn._convolution_pointwise(
+            images, self._weight, self._bias, *self._geometry, "none", [], None
+        )
+
+
+def hash_weights(weights: Mapping[str, Tensor]) -> str:
+    """A hash of the values alone, which outlasts a library's renaming or reordering of them."""
+    digests = sorted(
+        hashlib.sha256(tensor.cpu().contiguous().numpy().tobytes()).digest()
+        for tensor in weights.values()
+        if tensor.is_floating_point()
+    )
+    return hashlib.sha256(b"".join(digests)).hexdigest()[:16]
+
+
+def normalised(images: Tensor, steps: Preprocessing) -> Tensor:
+    """(batch, 3, height, width) on a scale of 0 to 255, as the network expects it."""
+    mean, std = 255 * torch.tensor([steps.mean, steps.std]).to(images.device, non_blocking=True)[..., None, None]
+    return (images - mean).div_(std)
+
+
+def forward(network: nn.Module, pixels: Tensor, steps: Preprocessing) -> Tensor:
+    """uint8 (batch, size, size, 3) to float32 (batch, width)."""
+    images = normalised(pixels.permute(0, 3, 1, 2), steps)
+    with torch.no_grad(), torch.autocast("cuda", torch.float16, enabled=images.is_cuda):
+        vectors = network(images).float()
+        return (vectors + network(images.flip(3)).float()) / 2 if steps.mirror else vectors

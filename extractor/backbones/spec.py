@@ -1,0 +1,89 @@
+"""A backbone and its preprocessing as plain data, from which the fingerprint follows."""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+from typing import Any, Literal, Self
+
+from data_cache.common.errors import InputError
+from extractor.photos.preprocessing import BIT_DEPTHS, Framing, Preprocessing
+
+DEFAULT_BACKBONE = "resnet18.a1_in1k"
+
+Stem = Literal["fine", "pooled", "standard"]
+
+
+@dataclass(frozen=True)
+class BackboneSpec:
+    """A timm model by `name`, or, if `stem` is set, our own ResNet18, which saw the classes `trained_on`."""
+
+    name: str
+    weights_hash: str
+    width: int
+    native_size: int
+    preprocessing: Preprocessing
+    stem: Stem | None = None
+    trained_on: list[str] = field(default_factory=list)
+
+    @classmethod
+    def from_json(cls, fields: Mapping[str, Any]) -> Self:
+        """The inverse of `asdict`."""
+        steps: dict[str, Any] = {
+            key: tuple(v) if isinstance(v, list) else v for key, v in fields["preprocessing"].items()
+        }
+        return cls(**{**fields, "preprocessing": Preprocessing(**steps)})
+
+    @property
+    def fingerprint(self) -> str:
+        """Equal for two specs only if they give the same vectors."""
+        steps = self.preprocessing
+        text = json.dumps([self.weights_hash, self.stem, asdict(steps)], sort_keys=True)
+        depth = "" if steps.bit_depth == 16 else f"-{steps.bit_depth}bit"
+        return f"{self.name}/{steps.size}px-{steps.framing}{depth}@{hashlib.sha256(text.encode()).hexdigest()[:12]}"
+
+    def changed(self, **steps: Any) -> Self:
+        """This backbone with other preprocessing."""
+        return replace(self, preprocessing=replace(self.preprocessing, **steps))
+
+
+@dataclass(frozen=True)
+class BackboneChoice:
+    """What a user asks for: a timm name or a folder from `pretrain`. None leaves a setting as it comes."""
+
+    name: str = DEFAULT_BACKBONE
+    size: int | None = None
+    framing: Framing | None = None
+    bit_depth: int | None = None
+
+    def __post_init__(self) -> None:
+        if self.bit_depth is not None and self.bit_depth not in BIT_DEPTHS:
+            raise InputError(f"the bit depth must be one of {', '.join(map(str, BIT_DEPTHS))}")
+
+    @property
+    def folder(self) -> Path | None:
+        """The backbone's folder, if `name` is a path."""
+        path = Path(self.name)
+        hub_name = self.name.startswith(("timm/", "hf-hub:")) or path.name == self.name
+        return path if path.exists() or not hub_name else None
+
+    @property
+    def hub_name(self) -> str:
+        """`name` as timm's registry has it."""
+        return self.name.removeprefix("timm/")
+
+    def read_own(self) -> tuple[BackboneSpec, dict[str, Any]] | None:
+        """The spec and weights in `folder`, or None for a hub model."""
+        from data_cache.common.bundle import read_bundle  # Brings NumPy, which `--help` does without.
+
+        if (folder := self.folder) is None:
+            return None
+        manifest, weights = read_bundle(folder, "backbone")
+        return self.applied_to(BackboneSpec.from_json(manifest["spec"])), weights
+
+    def applied_to(self, spec: BackboneSpec) -> BackboneSpec:
+        """`spec` with this choice's preprocessing."""
+        usual_framing = spec.preprocessing.framing if spec.stem else "crop"
+        size, framing = self.size or spec.native_size, self.framing or usual_framing
+        return spec.changed(size=size, framing=framing, bit_depth=self.bit_depth or 16)

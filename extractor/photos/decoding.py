@@ -1,0 +1,150 @@
+"""The one image decoder, shared by the batch job, pretraining and the service.
+
+It gives what a person sees: upright, in sRGB, with transparency on white.
+"""
+
+import io
+import os
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import lru_cache
+from pathlib import Path
+
+import numpy as np
+import pillow_heif
+from PIL import ExifTags, Image, ImageCms, ImageOps, UnidentifiedImageError
+
+from data_cache.common.errors import InputError, first_line
+from data_cache.common.vectors import Array
+from extractor.photos.depth import deep_samples, depth_of, to_eight_bits
+from extractor.photos.preprocessing import Preprocessing
+
+Photo = str | os.PathLike[str] | bytes | Image.Image
+
+MAX_PIXELS = 130_000_000
+FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "AVIF", "HEIF")
+
+_DRAFT_MARGIN = 1.5  # JPEG's own downscaling is coarse, so it stops this far above the final size.
+_TRANSPOSES = dict(enumerate(map(Image.Transpose, (0, 3, 1, 5, 4, 6, 2)), start=2))  # By EXIF orientation.
+
+pillow_heif.register_heif_opener()
+warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)  # MAX_PIXELS is the limit.
+
+
+def decode(photo: bytes | Image.Image, steps: Preprocessing) -> Array:
+    """A photo as uint8 (size, size, 3)."""
+    with _opened(photo) as image:
+        profile = image.info.get("icc_profile")
+        data = photo if isinstance(photo, bytes) else None
+        samples = deep_samples(image, data)
+        if samples is not None:
+            orientation = image.getexif().get(ExifTags.Base.Orientation)
+            image = to_eight_bits(samples, steps.bit_depth)
+        else:
+            if data is not None and image.format in ("JPEG", "MPO"):
+                side = round(steps.size / steps.crop_fraction * _DRAFT_MARGIN)
+                image.draft(None, (side, side))
+            image.load()  # Before the tag is read: the TIFF reader applies it itself, and drops it.
+            orientation = image.getexif().get(ExifTags.Base.Orientation)
+        if orientation in _TRANSPOSES:
+            image = image.transpose(_TRANSPOSES[orientation])
+        image = _to_srgb(_resized(_opaque(image), steps), profile)
+        if steps.framing == "pad":
+            image = ImageOps.pad(image, (steps.size, steps.size), color="white")
+        return np.asarray(image)
+
+
+def read_photo(photo: Photo) -> bytes | Image.Image:
+    """The contents of a path; bytes and PIL images as they are."""
+    if isinstance(photo, bytes | Image.Image):
+        return photo
+    if not isinstance(photo, str | os.PathLike):
+        raise InputError(f"a photo is a path, bytes or a PIL image, not {type(photo).__name__}")
+    try:
+        return Path(photo).read_bytes()
+    except OSError as error:
+        raise InputError(str(error.strerror).lower()) from None
+
+
+def stored_depth(path: Path) -> int:
+    """The bits that a 16-bit file's samples use. 0 for any other file, readable or not."""
+    try:
+        with path.open("rb") as file:
+            head = file.read(25)
+        if not (head.startswith((b"II", b"MM")) or (head.startswith(b"\x89PNG") and head[24:] == b"\x10")):
+            return 0
+        data = path.read_bytes()
+        with _opened(data) as image:
+            samples = deep_samples(image, data)
+    except (OSError, InputError):
+        return 0
+    return 0 if samples is None else depth_of(samples)
+
+
+def photo_size(path: Path) -> tuple[int, int] | None:
+    """Width and height from the header, or None if this is no photo."""
+    try:
+        with Image.open(path, formats=FORMATS) as image:
+            return image.size
+    except (OSError, ValueError, Image.DecompressionBombError):
+        return None
+
+
+@contextmanager
+def _opened(photo: bytes | Image.Image) -> Iterator[Image.Image]:
+    """Open a photo, and turn whatever goes wrong in the block into an `InputError`."""
+    too_large = InputError(f"the photo has more than {MAX_PIXELS // 10**6} megapixels")
+    if isinstance(photo, bytes) and not photo:
+        raise InputError("the file is empty")
+    try:
+        image = Image.open(io.BytesIO(photo), formats=FORMATS) if isinstance(photo, bytes) else photo
+        if image.width * image.height > MAX_PIXELS:
+            raise too_large
+        yield image
+    except InputError:
+        raise
+    except Image.DecompressionBombError:
+        raise too_large from None
+    except UnidentifiedImageError:
+        raise InputError("not a readable photo (JPEG, PNG, WebP, TIFF, BMP, GIF, HEIC or AVIF)") from None
+    except Exception as error:  # Each codec reports damage with its own exception types.
+        raise InputError(f"the photo is cut short or damaged ({first_line(error)})") from None
+
+
+def _opaque(image: Image.Image) -> Image.Image:
+    """The image in L, RGB or CMYK, on white."""
+    if image.has_transparency_data:
+        layer = image if image.mode == "RGBA" else image.convert("RGBA")
+        image = Image.new("RGB", image.size, "white")
+        image.paste(layer, mask=layer)
+    elif image.mode == "F" and np.asarray(image).max() <= 1:
+        image = image.point(lambda value: value * 255)
+    return image if image.mode in ("L", "RGB", "CMYK") else image.convert("RGB")
+
+
+def _resized(image: Image.Image, steps: Preprocessing) -> Image.Image:
+    width, height = image.size
+    size, box = (steps.size, steps.size), None
+    if steps.framing == "crop":
+        side = min(width, height) * steps.crop_fraction
+        box = ((width - side) / 2, (height - side) / 2, (width + side) / 2, (height + side) / 2)
+    elif steps.framing == "pad":
+        scale = steps.size / max(width, height)
+        size = (max(1, round(width * scale)), max(1, round(height * scale)))
+    return image.resize(size, Image.Resampling[steps.interpolation.upper()], box, reducing_gap=3)
+
+
+def _to_srgb(image: Image.Image, profile: bytes | None) -> Image.Image:
+    transform = _transform(profile, image.mode) if profile else None
+    return transform.apply(image) if transform else image.convert("RGB")
+
+
+@lru_cache(maxsize=16)
+def _transform(profile: bytes, mode: str) -> ImageCms.ImageCmsTransform | None:
+    """From an embedded colour profile to sRGB. Like any viewer, ignore a profile that does not fit."""
+    try:
+        source, target = ImageCms.ImageCmsProfile(io.BytesIO(profile)), ImageCms.createProfile("sRGB")
+        return ImageCms.buildTransform(source, target, mode, "RGB", flags=ImageCms.Flags.NOCACHE)
+    except (ImageCms.PyCMSError, OSError):
+        return None

@@ -1,0 +1,65 @@
+"""What a model keeps of the classes that it was fitted on, so that they can join any classifier."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import torch
+from torch import Tensor
+
+from hallucinator.core.labelled import LabelledSet
+from hallucinator.core.records import Record
+from hallucinator.core.space import Space
+from hallucinator.core.support import Semantics, Support
+
+
+@dataclass(frozen=True, eq=False)
+class Base(Record, tag="Base"):
+    """`means` are in the space. `overall_mean` and `length` describe the backbone's own vectors."""
+
+    names: list[str]
+    means: Tensor
+    counts: Tensor
+    semantics: dict[str, Semantics]
+    overall_mean: Tensor
+    length: float
+
+    @classmethod
+    def of(cls, labelled: LabelledSet, space: Space) -> Self:
+        """Summarise backbone vectors."""
+        length = float(labelled.features.norm(dim=1).mean())
+        return cls(
+            labelled.names,
+            labelled.mapped(space).means,
+            labelled.counts.float(),
+            labelled.semantics,
+            labelled.features.mean(0),
+            length,
+        )
+
+    def joined(self, classes: Tensor, support: Support, places: Tensor | None = None) -> Support:
+        """These base `classes`, followed by those of a single episode's `support`.
+
+        `places` gives each class of the support its column instead; one that lands on a base class adds to it.
+        """
+        n_base, device = len(classes), classes.device
+        if places is None:
+            places = n_base + torch.arange(len(support.counts), device=device)
+        size = n_base + int((places >= n_base).sum())
+
+        def padded(values: Tensor) -> Tensor:
+            return torch.cat([values[classes], values.new_zeros(size - n_base, *values.shape[1:])])
+
+        counts = padded(self.counts).index_add_(0, places, support.counts)
+        sums = padded(self.means * self.counts[:, None]).index_add_(
+            0, places, support.means[0] * support.counts[:, None]
+        )
+        semantics = {}
+        for kind, own in self.semantics.items():
+            values, present = padded(own.values), padded(own.present)
+            if (given := support.semantics.get(kind)) is not None:
+                values[places[given.present]] = given.values[0, given.present]
+                present[places[given.present]] = True
+            semantics[kind] = Semantics(values[None], present)
+        is_base = torch.arange(size, device=device) < n_base
+        means = sums / counts.clamp_min(1)[:, None]
+        return Support(support.shots, places[support.owners], means[None], counts, is_base, semantics)

@@ -1,0 +1,1 @@
+"""What runs for each request: from a user's evidence to a calibrated classifier."""

@@ -1,0 +1,1 @@
+"""The losses and training loops of the two papers, AFHN and ZSML."""

@@ -1,0 +1,40 @@
+"""Real and hallucinated features laid out in a plane, for looking at."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import torch
+
+from data_cache.common.vectors import Array
+from hallucinator.evidence import Evidence
+from hallucinator.model import Model
+
+_POINTS_PER_CLASS = 40
+
+
+def lay_out(model: Model, evidence: Mapping[str, Evidence], queries: Array) -> dict[str, Any]:
+    """Project on the two directions in which the classes' means differ most, in the model's space."""
+    space, kept = model.fitter.generators.space, model.intake.check(evidence)
+    real = [space(torch.tensor(each.features)) for each in kept.values()]
+    fake = [points[:0] for points in real]
+    if model.fitter.base is not None:
+        again = {label: Evidence(None, e.features, e.attributes, e.description) for label, e in kept.items()}
+        fake = [space(torch.from_numpy(features)) for features in model.augment(again, _POINTS_PER_CLASS).values()]
+    groups = [torch.cat(pair) for pair in zip(real, fake, strict=True)]
+    means = torch.stack([group.mean(0) for group in groups])
+    # A little of the scatter supplies the directions that one or two classes cannot.
+    scatter = torch.cat([group[:10] - mean for group, mean in zip(groups, means, strict=True)])
+    spanning = torch.cat([means - means.mean(0), 0.01 * scatter, torch.zeros_like(means[:1])])
+    axes = torch.linalg.svd(spanning, full_matrices=False).Vh[:2]
+
+    def project(points: torch.Tensor) -> list[list[float]]:
+        return np.round(((points - means.mean(0)) @ axes.T).double().numpy(), 4).tolist()
+
+    return {
+        "classes": [
+            {"label": label, "real": project(shots), "hallucinated": project(fakes)}
+            for label, shots, fakes in zip(kept, real, fake, strict=True)
+        ],
+        "queries": project(space(torch.from_numpy(queries))),
+    }

@@ -1,0 +1,1 @@
+"""The ways to turn evidence into class weights and hallucinated features, behind one protocol."""

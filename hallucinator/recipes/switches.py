@@ -1,0 +1,42 @@
+"""A recipe's settings from the command line's switches."""
+
+from dataclasses import dataclass, replace
+
+from data_cache.common.errors import InputError
+from hallucinator.options import HeadKind, MetaLearning, RecipeName
+from hallucinator.recipes.paper import PaperSettings
+from hallucinator.recipes.tuned.settings import TunedSettings
+
+
+@dataclass(frozen=True)
+class Ablations:
+    """The switches of the two papers' ablation studies."""
+
+    cwgan: bool = True
+    classification: bool = True
+    anti_collapse: bool = True
+    meta: MetaLearning = "second-order"
+    disjoint: bool = True
+    head: HeadKind = "softmax"
+
+
+def recipe_settings(name: RecipeName, steps: int | None, switches: Ablations) -> TunedSettings | PaperSettings:
+    """`steps` sets the length of each adversarial training."""
+    if name == "tuned":
+        if switches != Ablations():
+            raise InputError("the ablation switches and --head belong to --recipe paper")
+        return TunedSettings(spread_steps=steps or TunedSettings().spread_steps)
+    if not (switches.cwgan or switches.classification):
+        raise InputError("with --no-cwgan and --no-cr nothing ties the generator to the data; keep one")
+    usual = PaperSettings()
+    few_shot = replace(
+        usual.few_shot,
+        cwgan=switches.cwgan,
+        classification_weight=float(switches.classification),
+        anti_collapse_weight=float(switches.anti_collapse),
+        steps=steps or usual.few_shot.steps,
+    )
+    zero_shot = replace(
+        usual.zero_shot, meta=switches.meta, disjoint=switches.disjoint, steps=steps or usual.zero_shot.steps
+    )
+    return PaperSettings(few_shot, zero_shot, replace(usual.head, kind=switches.head))

@@ -1,0 +1,122 @@
+"""Fitting the `tuned` generators with settings that are already chosen."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+
+import torch
+from torch import Tensor
+
+from data_cache.common.progress import follow
+from hallucinator.core.labelled import LabelledSet
+from hallucinator.core.space import Space, unit
+from hallucinator.core.support import SHOTS
+from hallucinator.gan import afhn, zsml
+from hallucinator.recipes.tuned.centre import Refiner, Shrinker, refiner_condition
+from hallucinator.recipes.tuned.prior import Prior
+from hallucinator.recipes.tuned.recipe import Tuned
+from hallucinator.recipes.tuned.settings import PriorSettings, TunedSettings
+from hallucinator.recipes.tuned.spread import HIDDEN, Spread, within_class_factor
+
+_MOST_SHOTS = 5
+_REFINING = afhn.AfhnSettings(
+    cwgan=False, anti_collapse_weight=0, temperature=10, rate=3e-4, rate_stages=1, n_way=64, n_query=4
+)
+_FEW_SHOT_SPREAD = afhn.AfhnSettings(
+    classification_weight=0, critic_steps=3, rate=2e-4, rate_stages=2, hidden=2 * HIDDEN, n_way=32, n_query=2
+)
+_ZERO_SHOT_SPREAD = zsml.ZsmlSettings(critic_steps=2, rate=2e-4, critic_hidden=HIDDEN, tasks=2, n_shot=3)
+
+
+def fit(raw: LabelledSet, settings: TunedSettings) -> Tuned:
+    """Every part, from the base classes' backbone vectors."""
+    (space,) = Space.fit_each(raw, [settings.shrinkage])
+    base = raw.mapped(space)
+    tuned = closed_form(base, space, settings)
+    refiners = {}
+    for kind, steps in {SHOTS: settings.shots.steps, **{k: s.steps for k, s in settings.priors.items()}}.items():
+        if steps:
+            refiner, training = refine(tuned, base, kind, steps)
+            follow(f"Centre from {kind}", training, steps)
+            refiners[kind] = refiner.frozen()
+    return with_spreads(replace(tuned, refiners=refiners), base)
+
+
+def closed_form(base: LabelledSet, space: Space, settings: TunedSettings) -> Tuned:
+    """The parts that need no gradient, from the base classes in `space`."""
+    priors = {kind: fit_prior(base, kind, each)[0] for kind, each in settings.priors.items()}
+    return Tuned(settings, space, unit(base.means), Shrinker.fit(base), priors, {}, {})
+
+
+def fit_prior(base: LabelledSet, kind: str, settings: PriorSettings) -> tuple[Prior, Tensor]:
+    """`Prior.fit` on the base classes that have semantics of that kind."""
+    told = base.semantics[kind]
+    return Prior.fit(told.values[told.present], unit(base.means[told.present]), settings)
+
+
+def refine(tuned: Tuned, base: LabelledSet, kind: str, steps: int) -> tuple[Refiner, Iterator[int]]:
+    """A new refiner, and its training by AFHN's classification regulariser alone."""
+    refiner = Refiner.create(base.features.shape[1], base.features.device)
+    labelled, guess = _guesses(tuned, base, kind)
+
+    def draw() -> afhn.Tasks:
+        centres, counts, others = _episode(labelled, guess, _REFINING)
+        return afhn.Tasks(
+            refiner_condition(centres, counts if kind == SHOTS else torch.ones_like(counts)), others, others
+        )
+
+    return refiner, afhn.train(refiner, draw, replace(_REFINING, steps=steps))
+
+
+def with_spreads(tuned: Tuned, base: LabelledSet) -> Tuned:
+    """Train a spread by AFHN's critic and anti-collapse term, and one by ZSML for each kind of semantics."""
+    settings, factor, root = tuned.settings, within_class_factor(base), base.features.shape[1] ** 0.5
+    spreads = {}
+    for kind in (SHOTS, *settings.priors):
+        labelled, guess = _guesses(tuned, base, kind)
+        centres, _, others = _episode(labelled, guess, replace(_FEW_SHOT_SPREAD, n_way=256))
+        spread = Spread.create(factor, length=float((others * centres[..., None, :]).sum(-1).mean()))
+        if kind == SHOTS:
+            training = afhn.train(
+                spread, _few_shot_tasks(labelled, guess, root), replace(_FEW_SHOT_SPREAD, steps=settings.spread_steps)
+            )
+        else:
+            priors = fit_prior(base, kind, settings.priors[kind])[1]
+            enlarged = labelled.mapped(lambda features: features * root)
+            training = zsml.train(
+                spread, enlarged, priors * root, replace(_ZERO_SHOT_SPREAD, steps=settings.spread_steps)
+            )
+        follow("AFHN" if kind == SHOTS else f"ZSML on {kind}", training, settings.spread_steps)
+        spreads[kind] = spread.frozen().matched(centres[0] * root, settings.length, settings.radius)
+    return replace(tuned, spreads=spreads)
+
+
+Guess = Callable[[Tensor, Tensor, Tensor], Tensor]
+"""The closed-form centre of classes, from their numbers, their shots' means and their counts of shots."""
+
+
+def _guesses(tuned: Tuned, base: LabelledSet, kind: str) -> tuple[LabelledSet, Guess]:
+    """The classes to train on for `kind`, and their centres. A class's prior comes from the other classes."""
+    if kind == SHOTS:
+        return base, lambda _classes, means, counts: tuned.from_shots(means, counts)
+    priors = fit_prior(base, kind, tuned.settings.priors[kind])[1]
+    return base.having([kind]), lambda classes, _means, _counts: priors[classes]
+
+
+def _episode(labelled: LabelledSet, guess: Guess, settings: afhn.AfhnSettings) -> tuple[Tensor, Tensor, Tensor]:
+    """Centres from one to five shots, mostly few; their counts; and other members of the same classes."""
+    classes = labelled.draw_classes(1, min(settings.n_way, len(labelled.names)))
+    rows = labelled.features[labelled.draw_rows(classes, settings.n_query + _MOST_SHOTS)]
+    others, shots = rows[..., : settings.n_query, :], rows[..., settings.n_query :, :]
+    counts = (torch.rand(classes.shape, device=classes.device) * math.log(_MOST_SHOTS + 1)).exp().floor()
+    counts = counts.minimum(labelled.counts[classes] - settings.n_query).clamp(1, _MOST_SHOTS)
+    shares = (torch.arange(_MOST_SHOTS, device=classes.device) < counts[..., None]) / counts[..., None]
+    return guess(classes, (shots * shares[..., None]).sum(-2), counts), counts, others
+
+
+def _few_shot_tasks(labelled: LabelledSet, guess: Guess, root: float) -> Callable[[], afhn.Tasks]:
+    def draw() -> afhn.Tasks:
+        centres, _, others = _episode(labelled, guess, _FEW_SHOT_SPREAD)
+        return afhn.Tasks(centres * root, others * root, others)
+
+    return draw

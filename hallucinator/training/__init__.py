@@ -1,0 +1,1 @@
+"""What runs once, offline: from a cache to a model."""

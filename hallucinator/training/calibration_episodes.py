@@ -1,0 +1,96 @@
+"""Validation episodes of every size and mixture of evidence, run through the code that serves."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import torch
+from torch import Tensor
+
+from data_cache.common.progress import track
+from hallucinator.core.base_classes import Base
+from hallucinator.core.labelled import LabelledSet
+from hallucinator.fitting.calibration import traits
+from hallucinator.fitting.fitter import Fitter
+
+_WAYS = (1, 2, 5, 10, 20, 50)
+_SHOTS = (1, 2, 5, 15)
+_QUERIES = 8
+_CLASSES_PER_TRIAL = 250
+_MOST_BASE_CLASSES = 150
+_FEW_NEW_CLASSES = 10
+
+State = tuple[int, tuple[str, ...]]
+"""What a class is known by: its number of shots, and its kinds of semantics."""
+
+
+@dataclass(frozen=True)
+class Trial:
+    """Real queries' `logits` (queries, classes), their true classes, and each class's `traits`.
+
+    `is_generalised` marks base classes beside as many new ones as there are.
+    """
+
+    logits: Tensor
+    targets: Tensor
+    traits: Tensor
+    is_generalised: bool
+
+    @cached_property
+    def class_weights(self) -> Tensor:
+        """Each class counts equally, however many queries it brought."""
+        return 1 / torch.bincount(self.targets, minlength=len(self.traits)).clamp_min(1)
+
+
+def run_trials(fitter: Fitter, base: Base, seen: LabelledSet, unseen: LabelledSet, seed: int) -> list[Trial]:
+    """`seen` holds fresh rows of base classes and `unseen` the validation classes, both in the space."""
+    random = torch.Generator().manual_seed(seed)
+    shots = unseen.usual_shots(_SHOTS)
+    kinds = [(kind,) for kind in unseen.semantics]
+    states: list[State] = [(n_shot, ()) for n_shot in shots]
+    states += [(n_shot, kind) for kind in kinds for n_shot in (0, *shots[::2])]
+    mixtures = [[state] for state in states]
+    mixtures += [[(n_shot, ()), (0, kind)] for kind in kinds for n_shot in shots[::2]]
+    mixtures += [[(1, ()), (shots[-1], ())], [state for state in states if state[0] <= 5]]
+
+    trials: list[Trial] = []
+    for mixture in track("Calibrating", mixtures):
+        labelled = unseen.having({kind for _, told in mixture for kind in told}, 1 + max(n for n, _ in mixture))
+        if len(labelled.names) >= 2:
+            trials += _trials(fitter, base, seen, labelled, mixture, random)
+    return trials
+
+
+def _trials(
+    fitter: Fitter, base: Base, seen: LabelledSet, labelled: LabelledSet, mixture: list[State], random: torch.Generator
+) -> Iterator[Trial]:
+    device, head = labelled.counts.device, fitter.generators.head
+    sizes = sorted({min(n_way, len(labelled.names)) for n_way in _WAYS})
+    budget = _CLASSES_PER_TRIAL * 100 // max(100, head.n_synthetic * head.steps)
+    beside_base = sorted({min(_FEW_NEW_CLASSES, sizes[-1]), sizes[-1]}) if seen.names else []
+    for n_way, with_base in [*((size, False) for size in sizes), *((size, True) for size in beside_base)]:
+        states = [mixture[place % len(mixture)] for place in range(n_way)]
+        counts = torch.tensor([n_shot for n_shot, _ in states], device=device)
+        present = {
+            kind: torch.tensor([kind in told for _, told in states], device=device) for kind in labelled.semantics
+        }
+        most = int(counts.max())
+        classes = labelled.draw_classes(1 if with_base else max(1, budget // n_way), n_way, random)
+        rows = labelled.draw_rows(classes, most + _QUERIES * (1 + 2 * with_base), random)
+        support = labelled.support(classes, rows[..., :most], counts, present)
+        queries, targets, fresh = _queries(labelled, classes, rows, most)
+        if with_base:
+            chosen = seen.draw_classes(1, min(_MOST_BASE_CLASSES, len(seen.names)), random)
+            old = _queries(seen, chosen, seen.draw_rows(chosen, _QUERIES, random), 0)
+            support = base.joined(seen.places_among(base.names)[chosen[0]], support)
+            new = (queries, targets + chosen.shape[1], fresh)
+            queries, targets, fresh = (torch.cat(pair, 1) for pair in zip(old, new, strict=True))
+        logits = fitter.logits(support, queries)[fresh]
+        yield Trial(logits.cpu(), targets[fresh].cpu(), traits(support).cpu(), with_base and n_way == sizes[-1])
+
+
+def _queries(labelled: LabelledSet, classes: Tensor, rows: Tensor, first: int) -> tuple[Tensor, Tensor, Tensor]:
+    """The rows from `first` on, their columns, and which of them are not repeats from a small class."""
+    fresh = torch.arange(first, rows.shape[-1], device=rows.device) < labelled.counts[classes][..., None]
+    targets = torch.arange(classes.shape[1], device=rows.device)[:, None].expand_as(fresh)
+    return labelled.features[rows[..., first:].flatten(1)], targets.flatten(1), fresh.flatten(1)

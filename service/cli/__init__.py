@@ -1,0 +1,1 @@
+"""The `hallucinate` command. Each command parses its arguments, calls the library and prints."""

@@ -1,0 +1,1 @@
+"""The HTTP service, its store of classifiers, and its page."""

@@ -1,0 +1,150 @@
+"""The HTTP routes. Each hands its work, parsing included, to the pool, unless the hand-over would take longer."""
+
+from collections.abc import Callable
+from functools import cache
+from typing import Annotated, Any, Literal
+
+from fastapi import FastAPI, Path, Query, Request, Response
+
+from data_cache.common.errors import InputError, listing
+from service.http import bodies, limits
+from service.http.bodies import Body
+from service.http.openapi import body_of
+from service.http.operations import Operations
+from service.http.replies import NPZ, file_reply, json_reply, npz_reply
+from service.http.schemas import (
+    AugmentReply,
+    AugmentRequest,
+    ClassEvidence,
+    ClassifierSummary,
+    ClassifyReply,
+    ClassifyRequest,
+    Features,
+    FitRequest,
+    Photos,
+    PlotRequest,
+)
+from service.http.workers import Workers
+
+Name = Annotated[str, Path(max_length=limits.MAX_NAME, pattern=r"^[^\x00-\x1f]+$", examples=["birds"])]
+Label = Annotated[str, Path(examples=["wren"])]
+Format = Annotated[Literal["json", "npz"], Query(description=f"Or send `Accept: {NPZ}`.")]
+
+_UNDECLARED_BYTES = 16 * 2**20  # What a body of unknown length counts for while it waits.
+
+
+def add_routes(app: FastAPI, operations: Operations, workers: Workers) -> None:
+    """Everything but the probes and the page."""
+
+    async def answer(
+        request: Request, work: Callable[[Body], Any], is_instant: Callable[[Body], bool] | None = None
+    ) -> Response:
+        def job() -> Response:
+            result = work(body)
+            return result if isinstance(result, Response) else json_reply(result)
+
+        if request.scope["query_string"] and (stray := request.query_params.keys() - {"format"}):
+            raise InputError(f"{listing(sorted(stray))}: options go in the body, not in the URL")
+        undeclared = _UNDECLARED_BYTES if "transfer-encoding" in request.headers else 0
+        with workers.place(int(request.headers.get("content-length", undeclared))):
+            body = await bodies.receive(request)
+            return job() if is_instant and body.is_small and is_instant(body) else await workers.run(job)
+
+    @app.post("/classify", response_model=ClassifyReply, openapi_extra=body_of(ClassifyRequest))
+    async def classify(request: Request) -> Response:
+        """Classify photos or vectors, among classes given here or those of a stored classifier."""
+        parse = cache(lambda body: body.parse(ClassifyRequest))
+        return await answer(
+            request,
+            lambda body: {"predictions": operations.classify(parse(body))},
+            lambda body: operations.is_instant(parse(body)),
+        )
+
+    @app.post(
+        "/augment",
+        response_model=AugmentReply,
+        responses={200: {"content": {NPZ: {}}}},
+        openapi_extra=body_of(AugmentRequest),
+    )
+    async def augment(request: Request, format: Format = "json") -> Response:
+        """Hallucinate backbone vectors for each class."""
+        as_json = format == "json" and "npz" not in request.headers.get("accept", "")
+
+        def work(body: Body) -> Any:
+            asked = body.parse(AugmentRequest)
+            features = operations.augment(asked, as_json=as_json)
+            if not as_json:
+                return npz_reply(features, asked.seed)
+            return {
+                "classes": [{"label": label, "features": rows} for label, rows in features.items()],
+                "seed": asked.seed,
+            }
+
+        return await answer(request, work)
+
+    @app.post("/embed", response_model=Features, openapi_extra=body_of(Photos))
+    async def embed(request: Request) -> Response:
+        """The backbone's vector for each photo."""
+        return await answer(request, lambda body: {"features": operations.model.embed(body.parse(Photos).images)})
+
+    @app.post("/plot", openapi_extra=body_of(PlotRequest))
+    async def plot(request: Request) -> Response:
+        """Points in a plane for the classes' real and hallucinated features, and for the queries."""
+        return await answer(request, lambda body: operations.plot(body.parse(PlotRequest)))
+
+    @app.get("/model")
+    async def model(request: Request) -> Response:
+        """What is loaded, the evidence that it accepts, and its attribute names."""
+        return await answer(request, lambda _: operations.model.summary())
+
+    @app.get("/classifiers", response_model=dict[Literal["classifiers"], list[ClassifierSummary]])
+    async def list_classifiers(request: Request) -> Response:
+        """Every stored classifier."""
+        store = operations.store
+        return await answer(
+            request, lambda _: {"classifiers": [operations.describe(*each) for each in store.summaries().items()]}
+        )
+
+    @app.put("/classifiers/{name}", response_model=ClassifierSummary, openapi_extra=body_of(FitRequest))
+    async def put_classifier(request: Request, name: Name) -> Response:
+        """Fit a classifier and store it, replacing any of that name."""
+        return await answer(request, lambda body: operations.put(name, body.parse(FitRequest)))
+
+    @app.get("/classifiers/{name}", response_model=ClassifierSummary)
+    async def get_classifier(request: Request, name: Name) -> Response:
+        """A stored classifier's summary."""
+        return await answer(request, lambda _: operations.describe(name, operations.store.summary(name)))
+
+    @app.delete("/classifiers/{name}", status_code=204)
+    async def delete_classifier(request: Request, name: Name) -> Response:
+        """Delete a stored classifier."""
+        await answer(request, lambda _: operations.store.delete(name))
+        return Response(status_code=204)
+
+    @app.get(
+        "/classifiers/{name}/file",
+        response_class=Response,
+        responses={200: {"content": {"application/octet-stream": {}}}},
+    )
+    async def get_file(request: Request, name: Name) -> Response:
+        """The file that `Classifier.load` reads."""
+        return await answer(request, lambda _: file_reply(operations.store.file(name), "classifier.safetensors"))
+
+    @app.get("/classifiers/{name}/classes")
+    async def get_classes(request: Request, name: Name) -> Response:
+        """A stored classifier's evidence, with photos as vectors, in the form that requests take."""
+        return await answer(request, lambda _: {"classes": operations.classes(name)})
+
+    @app.put(
+        "/classifiers/{name}/classes/{label:path}",
+        response_model=ClassifierSummary,
+        openapi_extra=body_of(ClassEvidence),
+    )
+    async def put_class(request: Request, name: Name, label: Label) -> Response:
+        """Add or replace one class. The others' photos are not needed."""
+        return await answer(request, lambda body: operations.put_class(name, label, body.parse(ClassEvidence)))
+
+    @app.delete("/classifiers/{name}/classes/{label:path}", response_model=ClassifierSummary)
+    async def delete_class(request: Request, name: Name, label: Label) -> Response:
+        """Remove one class."""
+        return await answer(request, lambda _: operations.delete_class(name, label))
