@@ -1,4 +1,4 @@
-"""Timing, and servers to time."""
+"""What the benchmarks share: timing, servers to time, and embedded photo sets."""
 
 import http.client
 import re
@@ -11,6 +11,13 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+
+import numpy as np
+
+from data_cache.cache.contents import Cache
+from data_cache.cache.hdf5 import read_cache
+from data_cache.common.vectors import Array
+from hallucinator import extract
 
 HALLUCINATE = str(Path(sys.executable).with_name("hallucinate"))
 
@@ -34,6 +41,21 @@ def compare(name: str, ours: float, theirs: float, beside: str) -> None:
 def hallucinate(*arguments: object) -> None:
     """Run a command quietly."""
     subprocess.run([HALLUCINATE, *map(str, arguments)], check=True, capture_output=True)
+
+
+def photo_sets(folder: Path, backbone: str, work: Path) -> dict[str, Cache]:
+    """The vectors of each `folder/NAME/images`, by name. They are kept in `work`, so that a second run is quick."""
+    caches = {}
+    for images in sorted(folder.glob("*/images")):
+        extract(images, path := work / backbone / f"{images.parent.name}.h5", backbone=backbone)
+        caches[images.parent.name] = read_cache(path)
+    return caches
+
+
+def calibration_error(confidence: Array, hits: Array) -> float:
+    """The expected calibration error: the gap between confidence and accuracy, over 15 bins of confidence."""
+    bins = np.minimum((confidence * 15).astype(int), 14)
+    return float(np.abs(np.bincount(bins, confidence - hits)).sum() / len(hits))
 
 
 class Client:

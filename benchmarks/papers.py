@@ -26,8 +26,8 @@ from hallucinator.evaluation import few_shot
 from hallucinator.fitting.fitter import Fitter
 from hallucinator.recipes import paper
 from hallucinator.recipes.paper import PaperSettings
+from hallucinator.recipes.protocol import Linear
 from hallucinator.recipes.switches import Ablations, recipe_settings
-from hallucinator.recipes.validation import Linear
 
 EPISODES = 600
 
@@ -111,7 +111,7 @@ def zsml(data: Dataset, steps: int | None) -> None:
         settings, started = recipe(steps, switches), time.perf_counter()
         if steps:  # A short schedule also takes small batches.
             settings = replace(settings, zero_shot=replace(settings.zero_shot, tasks=2))
-        generators = trained(base, replace(settings, few_shot=replace(settings.few_shot, steps=1))).generators
+        generators = trained(base, replace(settings, few_shot=replace(settings.few_shot, steps=1))).recipe
         cells = [f"trained in {time.perf_counter() - started:.0f} s"]
         for head in (settings.head, replace(settings.head, kind="svm", n_synthetic=50)):
             logits = Fitter(replace(generators, head=head)).logits(

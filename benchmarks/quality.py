@@ -10,6 +10,7 @@ from collections.abc import Iterator
 
 import numpy as np
 import torch
+from common import calibration_error
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 from threadpoolctl import threadpool_limits
@@ -22,7 +23,6 @@ from hallucinator.core.labelled import LabelledSet
 from hallucinator.evaluation.few_shot import Episodes
 
 N_QUERY = 15
-BINS = 15
 
 
 def tasks(labelled: LabelledSet, count: int, n_way: int, n_shot: int) -> Iterator[tuple[Array, Array, Array]]:
@@ -38,15 +38,10 @@ def as_evidence(shots: Array) -> dict[str, Evidence]:
     return {str(label): Evidence(features=rows) for label, rows in enumerate(shots)}
 
 
-def calibration_error(confidence: Array, hits: Array) -> float:
-    bins = np.minimum((confidence * BINS).astype(int), BINS - 1)
-    return float(np.abs(np.bincount(bins, confidence - hits)).sum() / len(hits))
-
-
 def answers(model: Model, labelled: LabelledSet) -> None:
     print("| Ways | Shots | Accuracy | Calibration error | Known rejected | Others rejected | AUROC | Best cosine's |")
     for n_way, n_shot in ((1, 1), (1, 5), (5, 1), (5, 5), (50, 1), (50, 5)):
-        rows, ranked, space = [], [], model.fitter.generators.space
+        rows, ranked, space = [], [], model.fitters.pick().recipe.space
         for shots, queries, others in tasks(labelled, 600 if n_way < 50 else 60, n_way, n_shot):
             classifier, both = model.fit(as_evidence(shots)), np.concatenate([queries, others])
             targets = [*np.arange(len(shots)).repeat(len(queries) // len(shots)), *[-1] * len(others)]

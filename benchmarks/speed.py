@@ -85,12 +85,12 @@ def fitting(model: Model, work: Path, _photos: list[Path]) -> None:
         theirs = at_best_threads(partial(peer, Finetune(nn.Identity()), *task))
         compare(f"Default settings; {n_way}-way", seconds(partial(ours, *task, None)), theirs, "easyfsl Finetune")
 
-    episodes, fitter = Episodes.draw(pool, 600, 5, 1, 15, 0), model.fitter
+    episodes, fitter = Episodes.draw(pool, 600, 5, 1, 15, 0), model.fitters.pick()
     theirs = 600 / 20 * at_best_threads(lambda: [plain(*tensors(episodes, number)) for number in range(20)])
-    for count in (fitter.generators.head.n_synthetic, 300):
+    for count in (fitter.recipe.n_synthetic, 300):
         fit = partial(fitter.fit, n_synthetic=count)
         elapsed = seconds(
-            lambda fit=fit, count=count: episodes.accuracies(pool.mapped(fitter.generators.space), fit, (), count)
+            lambda fit=fit, count=count: episodes.accuracies(pool.mapped(fitter.recipe.space), fit, (), count)
         )
         compare(f"600 episodes, {count} hallucinated", elapsed, theirs, "that recipe, 30 x 20 episodes")
     mean = pool.features.mean(0)

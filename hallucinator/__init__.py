@@ -1,20 +1,21 @@
-"""Vectors to classifiers: the feature space, AFHN, ZSML, the softmax head and their evaluation."""
+"""Add a class to an image classifier from a few photos, an attribute row or a sentence."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from data_cache.common.errors import InputError
+from hallucinator.commands import build, evaluate, extract, train
 
 if TYPE_CHECKING:
     from hallucinator.classifier import Classifier
     from hallucinator.evidence import Evidence
     from hallucinator.model import Model
 
-__all__ = ["Classifier", "Evidence", "InputError", "Model"]
+__all__ = ["Classifier", "Evidence", "InputError", "Model", "build", "evaluate", "extract", "train"]
 
 
 def __getattr__(name: str) -> Any:
-    """Import on first use, so that the command line starts without torch."""
+    """Import the classes on first use, so that the command line starts without torch."""
     if name in __all__:
         return getattr(import_module(f"{__name__}.{name.lower()}"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -16,13 +16,16 @@ from typing_extensions import TypedDict  # pydantic needs this one before Python
 
 from data_cache.common.atomic import check_replaceable, write_bytes
 from data_cache.common.bundle import pack
-from data_cache.common.errors import InputError, blaming
+from data_cache.common.errors import InputError, blaming, listing, quote
 from data_cache.common.formats import check_header, header
+from data_cache.common.torch_state import own_settings
 from data_cache.common.vectors import Array, as_vectors
-from hallucinator.core.novelty import Novelty
+from hallucinator.core.novelty import Novelty, Resemblance
 from hallucinator.core.records import dump, restore
 from hallucinator.core.space import Space
 from hallucinator.evidence import Checked
+
+_SECOND_TEST_SHARE = 0.2  # Beside a trained test, resemblance need catch only photos that are far from every class.
 
 
 class Candidate(TypedDict):
@@ -49,6 +52,23 @@ class FitOptions:
     excluded: tuple[str, ...] = ()
 
 
+@dataclass(frozen=True)
+class Origin:
+    """The model that fitted a classifier. Of that, format version 1 shows only whether it was trained."""
+
+    trained: bool
+    id: str | None = None
+    name: str | None = None
+    base_classes: tuple[str, ...] = ()
+
+    def __str__(self) -> str:
+        if not self.trained:
+            return "a backbone with no trained model"
+        if self.id is None:
+            return "the trained model that made it"
+        return f"the model {quote(self.name or self.id)} of {listing(self.base_classes, 3)}"
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Classifier:
     """`softmax((space(x) @ weights.T + bias) / temperature)`. Made by `Model.fit`."""
@@ -59,23 +79,24 @@ class Classifier:
     bias: torch.Tensor
     temperature: float
     novelty: Novelty | None
+    resemblance: Resemblance | None
     evidence: Mapping[str, Checked]
     options: FitOptions
     fingerprint: str
+    origin: Origin
 
     def __repr__(self) -> str:
-        return f"<Classifier of {len(self._labels)} classes on {self.fingerprint}>"
+        return f"<Classifier of {listing(self._labels, 5)} on {self.fingerprint}>"
 
     @property
     def labels(self) -> list[str]:
         """The classes, in the order of `predict_proba`'s columns."""
         return list(self._labels)
 
+    @own_settings()
     def logits(self, features: ArrayLike) -> Array:
         """(queries, classes), before the temperature."""
-        queries = torch.from_numpy(as_vectors(features, self.weights.shape[1]))
-        with torch.inference_mode():
-            return torch.nn.functional.linear(self.space(queries), self.weights, self.bias).numpy()
+        return self._logits(self._queries(features))
 
     def predict_proba(self, features: ArrayLike) -> Array:
         """(queries, classes), from backbone vectors."""
@@ -85,14 +106,16 @@ class Classifier:
         """The likeliest label of each vector."""
         return [self._labels[column] for column in self.logits(features).argmax(1).tolist()]
 
+    @own_settings()
     def classify(self, features: ArrayLike, top_k: int = 5, false_reject_rate: float = 0.05) -> list[Prediction]:
         """The `predictions` of `POST /classify`. About `false_reject_rate` of known photos come out `unknown`."""
         if top_k < 1:
             raise InputError("top_k must be at least 1")
         if not 0 <= false_reject_rate < 1:
             raise InputError("false_reject_rate must be at least 0 and below 1")
-        logits = self.logits(features)
-        unknown = self.novelty.is_unknown(logits, false_reject_rate) if self.novelty else np.zeros(len(logits), bool)
+        queries = self._queries(features)
+        logits = self._logits(queries)
+        unknown = self._unknown(queries, logits, false_reject_rate)
         ranking = torch.from_numpy(logits).topk(min(top_k, len(self._labels))).indices.numpy()
         chances = self._probabilities(logits)[np.arange(len(logits))[:, None], ranking]
         predictions: list[Prediction] = []
@@ -100,6 +123,12 @@ class Classifier:
             top = [Candidate(label=self._labels[c], probability=p) for c, p in zip(columns, values, strict=True)]
             predictions.append({"label": top[0]["label"], "probability": values[0], "unknown": strange, "top": top})
         return predictions
+
+    def typical_vectors(self, columns: list[int]) -> Array:
+        """For each of these classes, the backbone vector that is most like it."""
+        if self.resemblance and not self.novelty:
+            return self.resemblance.space.inverse(self.resemblance.means[columns]).numpy()
+        return self.space.inverse(self.weights[columns]).numpy()
 
     def summary(self) -> dict[str, Any]:
         """The classes, what each is known by, and how they were fitted."""
@@ -113,6 +142,7 @@ class Classifier:
             "n_synthetic": self.options.n_synthetic,
             "seed": self.options.seed,
             "fingerprint": self.fingerprint,
+            "model": {"id": self.origin.id, "name": self.origin.name, "trained": self.origin.trained},
         }
 
     def to_bytes(self) -> bytes:
@@ -125,6 +155,8 @@ class Classifier:
             "temperature": self.temperature,
             "space": dump(self.space, "space", arrays),
             "novelty": dump(self.novelty, "novelty", arrays),
+            "resemblance": dump(self.resemblance, "resemblance", arrays),
+            "base_classes": self.origin.base_classes,
             "options": asdict(self.options),
             "summary": self.summary(),
         }
@@ -149,12 +181,14 @@ class Classifier:
             torch.tensor(arrays["bias"]),
             fields["temperature"],
             restore(fields["novelty"], arrays),
+            restore(fields.get("resemblance"), arrays),
             {
                 c["label"]: Checked(rows, c["attributes"], c["description"])
                 for c, rows in zip(classes, shots, strict=False)
             },
             FitOptions(**{**options, "excluded": tuple(options["excluded"])}),
             fields["summary"]["fingerprint"],
+            _origin(fields, arrays),
         )
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -170,6 +204,27 @@ class Classifier:
                 raise InputError("no such classifier file")
             return cls.from_bytes(Path(path).read_bytes())
 
+    def _queries(self, features: ArrayLike) -> torch.Tensor:
+        return torch.from_numpy(as_vectors(features, self.weights.shape[1]))
+
+    def _logits(self, queries: torch.Tensor) -> Array:
+        return torch.nn.functional.linear(self.space(queries), self.weights, self.bias).numpy()
+
+    def _unknown(self, queries: torch.Tensor, logits: Array, rate: float) -> Array:
+        unknown = self.novelty.is_unknown(logits, rate) if self.novelty else np.zeros(len(logits), bool)
+        if self.resemblance:
+            unknown |= self.resemblance.is_unknown(queries, rate * _SECOND_TEST_SHARE if self.novelty else rate)
+        return unknown
+
     def _probabilities(self, logits: Array) -> Array:
         odds = np.exp((logits - logits.max(1, keepdims=True)) / self.temperature)
         return odds / odds.sum(1, keepdims=True)
+
+
+def _origin(fields: dict[str, Any], arrays: Mapping[str, Array]) -> Origin:
+    if fields["version"] > 1:
+        return Origin(**fields["summary"]["model"], base_classes=tuple(fields["base_classes"]))
+    # An untrained model subtracted a mean of zeros. Classes without evidence of their own were base classes.
+    given = {each["label"] for each in fields["summary"]["classes"]}
+    base_classes = tuple(label for label in fields["labels"] if label not in given)
+    return Origin("space.mean" not in arrays or bool(arrays["space.mean"].any()), base_classes=base_classes)

@@ -1,85 +1,160 @@
-"""`hallucinate train` and `hallucinate evaluate`."""
+"""The batch commands as Python functions. The command line takes its options, and their help, from here.
 
-import json
+Each function imports what it needs when it is called, so that `hallucinate --help` starts without torch.
+"""
+
+import inspect
+import logging
+import os
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Option
-
-from data_cache.commands import inspect
-from data_cache.options import AsJson, CacheInput, Device, Seed
+from data_cache.common.options import (
+    AnyPath,
+    AttributeSheet,
+    CacheOutput,
+    DescriptionSheet,
+    Device,
+    Option,
+    Overwrite,
+    Seed,
+    SplitSheet,
+    checked,
+    optional_path,
+)
+from extractor.options import BackboneName, BitDepth, FramingOption, Images, Size
 from hallucinator.options import DEFAULT_TEXT_MODEL, FitOn, HeadKind, MetaLearning, RecipeName
 
-ModelOutput = Annotated[Path, Option("--output", "-o", help="The model folder to write.")]
-RecipeOption = Annotated[RecipeName, Option(help="paper is AFHN and ZSML as published.")]
-FitOnOption = Annotated[FitOn | None, Option(help="The base classes. Default: train+val with --split, else all.")]
-Steps = Annotated[int | None, Option(min=1, help="Steps of each adversarial training. Default: the recipe's.")]
-Samples = Annotated[int | None, Option(min=2, help="Learn from only this many rows of each seen class.")]
-TextModel = Annotated[str, Option(help="The sentence-transformers model that embeds descriptions.")]
-Cwgan = Annotated[bool, Option(help="paper: AFHN's critic.")]
-Cr = Annotated[bool, Option(help="paper: AFHN's classification regulariser.")]
-Ar = Annotated[bool, Option(help="paper: AFHN's anti-collapse regulariser.")]
-Meta = Annotated[MetaLearning, Option(help="paper: ZSML's outer step.")]
-Disjoint = Annotated[bool, Option(help="paper: ZSML's class-disjoint tasks.")]
-Head = Annotated[HeadKind, Option(help="paper: the classifier fitted on the features.")]
-
-
-def train(
-    cache: CacheInput,
-    output: ModelOutput,
-    recipe: RecipeOption = "tuned",
-    fit_on: FitOnOption = None,
-    steps: Steps = None,
-    samples_per_class: Samples = None,
-    text_model: TextModel = DEFAULT_TEXT_MODEL,
-    cwgan: Cwgan = True,
-    cr: Cr = True,
-    ar: Ar = True,
-    meta: Meta = "second-order",
-    disjoint: Disjoint = True,
-    head: Head = "softmax",
-    if_changed: Annotated[
-        bool, Option("--if-changed", help="Do nothing if the model is from this cache and options.")
-    ] = False,
-    device: Device = "auto",
-    seed: Seed = 0,
-) -> None:
-    """Train both generators on a cache, choosing settings on its validation classes."""
-    from hallucinator.recipes.switches import Ablations, recipe_settings
-    from hallucinator.training.job import TrainOptions, train_to
-
-    settings = recipe_settings(recipe, steps, Ablations(cwgan, cr, ar, meta, disjoint, head))
-    train_to(
-        cache,
-        output,
-        TrainOptions(settings, fit_on, samples_per_class, text_model, seed),
-        device,
-        if_changed=if_changed,
-    )
-    inspect(output)
-
-
-def evaluate(
-    cache: CacheInput,
-    model: Annotated[Path, Option(help="A model folder.")],
-    episodes: Annotated[int, Option(min=2)] = 600,
-    ways: Annotated[int, Option(min=2)] = 5,
-    shots: Annotated[list[int] | None, Option(min=1, help="May be repeated. Default: 1 and 5.")] = None,
-    queries: Annotated[int, Option(min=1, help="For each class of an episode.")] = 15,
-    as_json: AsJson = False,
-    report: Annotated[Path | None, Option(help="Also write an HTML page with tables and plots.")] = None,
-    device: Device = "auto",
-    seed: Seed = 0,
-) -> None:
-    """Score a model on a cache's test classes, beside simple baselines."""
-    from data_cache.cache.hdf5 import read_cache
-    from hallucinator.evaluation import scores, tables
+if TYPE_CHECKING:
+    from extractor.extraction.job import Tally
     from hallucinator.model import Model
 
-    protocol = scores.Protocol(episodes, ways, tuple(shots or (1, 5)), queries, seed)
-    result = scores.evaluate(read_cache(cache), Model.load(model), protocol, device, figures=report is not None)
-    print(json.dumps(result, indent=2) if as_json else tables.as_text(result))
+log = logging.getLogger(__name__)
+
+CacheInput = Annotated[AnyPath, Option("A cache made by extract or import.")]
+ModelOutput = Annotated[AnyPath, Option("The model folder to write.", flags=("--output", "-o"))]
+
+
+@checked
+def extract(
+    images: Images,
+    output: CacheOutput,
+    *,
+    backbone: BackboneName = None,
+    attributes: AttributeSheet = None,
+    descriptions: DescriptionSheet = None,
+    split: SplitSheet = None,
+    size: Size = None,
+    framing: FramingOption = None,
+    bit_depth: BitDepth = None,
+    cluster: Annotated[str | None, Option("The address of a Ray cluster to embed on, or auto.")] = None,
+    overwrite: Overwrite = False,
+    device: Device = "auto",
+    seed: Seed = 0,
+) -> "Tally":
+    """Embed a folder of photos into a cache. Run it again to resume, or to take in changes."""
+    from data_cache.cache.indexing import SheetPaths
+    from extractor.backbones.spec import BackboneChoice
+    from extractor.extraction import job
+
+    choice = BackboneChoice(None if backbone is None else os.fspath(backbone), size, framing, bit_depth)
+    sheets = SheetPaths(*map(optional_path, (attributes, descriptions, split)))
+    return job.extract(
+        Path(images), Path(output), choice, sheets, overwrite=overwrite, device=device, cluster=cluster, seed=seed
+    )
+
+
+@checked
+def train(
+    cache: CacheInput,
+    output: AnyPath | None = None,
+    *,
+    recipe: Annotated[RecipeName, Option("paper is AFHN and ZSML as published.")] = "tuned",
+    fit_on: Annotated[FitOn | None, Option("The base classes. Default: train+val with --split, else all.")] = None,
+    steps: Annotated[int | None, Option("Steps of each adversarial training. Default: the recipe's.", least=1)] = None,
+    samples_per_class: Annotated[int | None, Option("Learn from only this many rows of each class.", least=2)] = None,
+    text_model: Annotated[str, Option("The sentence-transformers model for descriptions.")] = DEFAULT_TEXT_MODEL,
+    cwgan: Annotated[bool, Option("paper: AFHN's critic.")] = True,
+    cr: Annotated[bool, Option("paper: AFHN's classification regulariser.")] = True,
+    ar: Annotated[bool, Option("paper: AFHN's anti-collapse regulariser.")] = True,
+    meta: Annotated[MetaLearning, Option("paper: ZSML's outer step.")] = "second-order",
+    disjoint: Annotated[bool, Option("paper: ZSML's class-disjoint tasks.")] = True,
+    head: Annotated[HeadKind, Option("paper: the classifier fitted on the features.")] = "softmax",
+    if_changed: Annotated[
+        bool, Option("Do nothing if the output is from this cache and these options.", flags=("--if-changed",))
+    ] = False,
+    overwrite: Overwrite = False,
+    device: Device = "auto",
+    seed: Seed = 0,
+) -> "Model":
+    """Train a model on a cache. It is also saved, if `output` names a folder."""
+    from data_cache.cache.hdf5 import read_cache
+    from hallucinator.recipes.switches import Ablations, recipe_settings
+    from hallucinator.training import job
+
+    settings = recipe_settings(recipe, steps, Ablations(cwgan, cr, ar, meta, disjoint, head))
+    options = job.TrainOptions(settings, fit_on, samples_per_class, os.fspath(text_model), seed)
+    if output is None:
+        return job.train(read_cache(Path(cache)), options, device)
+    return job.train_to(Path(cache), Path(output), options, device, if_changed=if_changed, overwrite=overwrite)
+
+
+@checked
+def evaluate(
+    cache: CacheInput,
+    model: "Model | AnyPath",
+    *,
+    episodes: Annotated[int, Option("How many episodes to draw.", least=2)] = 600,
+    ways: Annotated[int, Option("The classes in an episode.", least=2)] = 5,
+    shots: Annotated[Sequence[int] | None, Option("Examples a class. Repeatable. Default: 1 and 5.", least=1)] = None,
+    queries: Annotated[int, Option("The rows to classify, for each class of an episode.", least=1)] = 15,
+    report: Annotated[AnyPath | None, Option("Also write an HTML page with tables and plots.")] = None,
+    device: Device = "auto",
+    seed: Seed = 0,
+) -> dict[str, Any]:
+    """Score a model on a cache's test classes, beside simple baselines. Returns what `evaluate --json` prints."""
+    from data_cache.cache.hdf5 import read_cache
+    from hallucinator.evaluation.scores import Protocol
+    from hallucinator.model import Model
+    from hallucinator.training.testing import scores_of
+
+    counts = (shots,) if isinstance(shots, int) else tuple(shots or (1, 5))
+    loaded = model if isinstance(model, Model) else Model.load(model)
+    protocol = Protocol(episodes, ways, counts, queries, seed)
+    scores = scores_of(loaded, read_cache(Path(cache)), protocol, device, figures=report is not None)
     if report is not None:
         from hallucinator.evaluation.report import write_report
 
-        write_report(report, result)
+        write_report(Path(report), scores)
+    return scores
+
+
+@checked
+def build(
+    images: Images,
+    output: ModelOutput,
+    *,
+    cache: Annotated[AnyPath | None, Option("Where to keep the vectors. Default: MODEL.h5, beside the model.")] = None,
+    **options: Any,
+) -> "Model":
+    """`extract` and then `train`, with the options of both, skipping whatever is up to date."""
+    from data_cache.common.bundle import check_folder_target
+
+    for_extract, for_train = _options_for(extract, options), _options_for(train, options)
+    if unknown := options.keys() - for_extract.keys() - for_train.keys():
+        raise TypeError(f"build() got an unexpected keyword argument {min(unknown)!r}")
+    check_folder_target(Path(output), "model")
+    vectors = cache or cache_beside(output)
+    log.info("%s: %s", vectors, extract(images, vectors, **for_extract))
+    return train(vectors, output, **for_train | {"if_changed": True})
+
+
+def cache_beside(model: AnyPath) -> Path:
+    """Where `build` keeps a model's vectors unless it is told otherwise."""
+    folder = Path(model)
+    return Path(f"{folder if folder.name else folder.absolute() / 'model'}.h5")
+
+
+def _options_for(function: Callable[..., Any], options: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if name in inspect.signature(function).parameters}

@@ -1,7 +1,7 @@
 """What a user knows about a class."""
 
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -19,13 +19,13 @@ MAX_LABEL_LENGTH = 256
 class Evidence:
     """Any mixture of these; all that is given counts.
 
-    images: paths, encoded bytes or PIL images.
+    images: paths, encoded bytes, PIL images, or uint8 arrays and tensors of (height, width, channels) in RGB order.
     features: (shots, width) vectors from the model's backbone.
     attributes: raw values, by name or as a list in the order of the training sheet's columns.
     description: a sentence.
     """
 
-    images: Sequence[Any] | None = None
+    images: Any = None
     features: ArrayLike | None = None
     attributes: RawAttributes | None = None
     description: str | None = None
@@ -48,6 +48,8 @@ def check_labels(labels: Iterable[str]) -> None:
             raise InputError("a class's label must be text, and not empty")
         if len(label) > MAX_LABEL_LENGTH or any(unicodedata.category(c) in ("Cc", "Cs") for c in label):
             raise InputError(f"a label is one line of at most {MAX_LABEL_LENGTH} characters, unlike {quote(label)}")
+        if {".", ".."} & set(label.split("/")):
+            raise InputError(f"the label {quote(label)} could not be used in a URL, which gives . and .. a meaning")
         if canonical(label) in seen:
             raise InputError(f"the label {quote(label)} is given twice")
         seen.add(canonical(label))

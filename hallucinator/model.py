@@ -1,10 +1,10 @@
-"""`Model`: the library's front door, and the one place where photos and sentences meet the generators."""
+"""`Model`: the library's front door, where photos and sentences become vectors and vectors become classifiers."""
 
-import io
+import hashlib
+import json
 import numbers
 import os
-import threading
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -12,108 +12,89 @@ from typing import TYPE_CHECKING, Any, Self
 
 from data_cache.cache.contents import Source
 from data_cache.common.bundle import read_bundle, write_bundle
-from data_cache.common.errors import InputError, MismatchError
-from data_cache.common.names import canonical
+from data_cache.common.errors import InputError
+from data_cache.common.torch_state import own_settings
 from data_cache.common.vectors import Array
 from data_cache.sheets.attributes import Schema
-from extractor.backbones.spec import DEFAULT_BACKBONE, BackboneChoice, BackboneSpec
-from hallucinator.classifier import Classifier, FitOptions
+from extractor.backbones.spec import BackboneChoice
+from hallucinator.classifier import Classifier, FitOptions, Origin
 from hallucinator.core.records import dump, restore
+from hallucinator.encoders import Encoders
 from hallucinator.evidence import Checked, Evidence
-from hallucinator.fitting import building
-from hallucinator.fitting.checking import Intake
-from hallucinator.fitting.fitter import Fitter, Generators, NoGenerators
-from hallucinator.recipes import paper  # noqa: F401  (A stored model may hold either recipe's parts.)
-from hallucinator.recipes.tuned.recipe import Tuned
+from hallucinator.fitting import updating
+from hallucinator.fitting.building import Builder
+from hallucinator.fitting.fitter import Fitter
+from hallucinator.fitting.fitters import Fitters
+from hallucinator.fitting.reading import EvidenceReader
+from hallucinator.recipes import training  # noqa: F401  (It imports every recipe that a stored model may hold.)
+from hallucinator.recipes.untrained.recipe import Untrained
 
 if TYPE_CHECKING:
-    from extractor.backbones.backbone import Backbone
-    from extractor.backbones.text import TextEncoder
     from extractor.photos.decoding import Photo
-
-
-class Encoders:
-    """The backbone and the text model, each loaded when it is first needed."""
-
-    def __init__(self, source: Source, text_model: str | None, device: str, backbone: "Backbone | None" = None) -> None:
-        """`text_model` is a name, followed by `@` and the hash of its weights once that is known."""
-        self.source, self.text_model = source, text_model
-        self._device, self._backbone, self._lock = device, backbone, threading.Lock()
-        self._text: TextEncoder | None = None
-
-    def load(self) -> None:
-        """Load now whatever the model has, so that no later call waits or fails for it."""
-        if self.source.backbone is not None:
-            self.backbone()
-        if self.text_model is not None:
-            self.embed_text(["ready"])
-
-    def backbone(self) -> "Backbone":
-        """The network that made the model's vectors."""
-        if self.source.backbone is None:
-            raise InputError(
-                "this model was trained on imported vectors and has no backbone; give features, not photos"
-            )
-        with self._lock:
-            if self._backbone is None:
-                from extractor.backbones.backbone import Backbone
-
-                self._backbone = Backbone.load(
-                    BackboneSpec.from_json(self.source.backbone), self.source.weights, self._device
-                )
-        return self._backbone
-
-    def embed_text(self, sentences: Sequence[str]) -> Array:
-        """(sentences, width)."""
-        if self.text_model is None:
-            raise InputError("this model was not trained on descriptions; train it on a cache made with --descriptions")
-        with self._lock:
-            if self._text is None:
-                from extractor.backbones.text import TextEncoder
-
-                name, _, weights_hash = self.text_model.partition("@")
-                text = TextEncoder(name)
-                if weights_hash and text.fingerprint != self.text_model:
-                    raise MismatchError(
-                        f"the text model is now {text.fingerprint}, but was {self.text_model}; train again"
-                    )
-                self._text, self.text_model = text, text.fingerprint
-        return self._text.embed(sentences)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Model:
-    """Trained generators with their backbone. Safe to share between threads.
+    """A backbone, and whatever training has added to it. It is safe to share between threads.
 
-    `card` records how it was trained, with the validation scores.
+    `card` records how it was trained, with the validation scores. `name` is that of the folder it was loaded from.
     """
 
-    fitter: Fitter
+    fitters: Fitters
     encoders: Encoders
     schema: Schema | None = None
     card: dict[str, Any] = field(default_factory=dict)
+    name: str | None = None
 
     def __repr__(self) -> str:
-        return f"<Model of {len(self.base_classes)} base classes on {self.fingerprint}>"
+        recipe, accepts = self.fitters.general.recipe.name, ", ".join(self.summary()["accepts"])
+        return f"<Model on {self.fingerprint}: {recipe}, {len(self.base_classes)} base classes; takes {accepts}>"
 
     @classmethod
+    @own_settings()
     def load(cls, path: str | os.PathLike[str], device: str = "auto") -> Self:
         """Read a folder from `hallucinate train` or `build`. `device` is the backbone's."""
         manifest, arrays = read_bundle(Path(path), "model")
         weights = {name.removeprefix("backbone."): a for name, a in arrays.items() if name.startswith("backbone.")}
-        encoders = Encoders(Source(**manifest["source"], weights=weights), manifest["text_model"], device)
+        source = Source(**manifest["source"], weights=weights)
         schema = Schema(**manifest["schema"]) if manifest["schema"] else None
-        return cls(restore(manifest["fitter"], arrays), encoders, schema, manifest["card"])
+        if manifest["version"] > 1:
+            fitters = restore(manifest["fitters"], arrays)
+        elif manifest["summary"]["trained"]:
+            fitters = Fitters(restore(manifest["fitter"], arrays))
+        else:
+            fitters = Fitters(Fitter(Untrained.of(source)))
+        encoders = Encoders(source, manifest["text_model"], device)
+        return cls(fitters, encoders, schema, manifest["card"], Path(path).resolve().name)
 
     @classmethod
+    @own_settings()
     def pretrained(
-        cls, backbone: str = DEFAULT_BACKBONE, *, bit_depth: int | None = None, device: str = "auto"
+        cls,
+        backbone: str | os.PathLike[str] | Classifier | None = None,
+        *,
+        bit_depth: int | None = None,
+        device: str = "auto",
     ) -> Self:
-        """A backbone alone. It fits classifiers from photos or vectors at once, and hallucinates nothing."""
+        """A model that needs no training.
+
+        `backbone` is "fast", "balanced" (the default), "best", a timm model's name or a folder from `pretrain`.
+        Give a classifier instead to get the backbone that it was made with.
+        """
+        if isinstance(backbone, Classifier):
+            return cls.of_choice(BackboneChoice.of_fingerprint(backbone.fingerprint), device)
+        return cls.of_choice(
+            BackboneChoice(None if backbone is None else os.fspath(backbone), bit_depth=bit_depth), device
+        )
+
+    @classmethod
+    @own_settings()
+    def of_choice(cls, choice: BackboneChoice, device: str = "auto") -> Self:
+        """`pretrained`, with full control of how photos are prepared."""
         from extractor.backbones.backbone import Backbone
 
-        loaded = Backbone.choose(BackboneChoice(backbone, bit_depth=bit_depth), device)
-        return cls(Fitter(NoGenerators.create(loaded.spec.width)), Encoders(loaded.source, None, device, loaded))
+        loaded = Backbone.choose(choice, device)
+        return cls(Fitters(Fitter(Untrained.of(loaded.source))), Encoders(loaded.source, None, device, loaded))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a folder that needs nothing beside it, replacing any model there in one step."""
@@ -121,11 +102,12 @@ class Model:
         arrays = {f"backbone.{name}": weight for name, weight in source.weights.items()}
         manifest = {
             "summary": self.summary(),
+            "job": self.card.get("job"),
             "card": self.card,
             "source": {"fingerprint": source.fingerprint, "width": source.width, "backbone": source.backbone},
             "text_model": self.encoders.text_model,
             "schema": asdict(self.schema) if self.schema else None,
-            "fitter": dump(self.fitter, "fitter", arrays),
+            "fitters": dump(self.fitters, "fitters", arrays),
         }
         write_bundle(Path(path), "model", manifest, arrays)
 
@@ -142,12 +124,22 @@ class Model:
     @property
     def base_classes(self) -> list[str]:
         """The classes that `include_base` adds."""
-        return list(self.fitter.base.names) if self.fitter.base else []
+        base = self.fitters.general.base
+        return list(base.names) if base else []
 
-    @property
-    def intake(self) -> Intake:
-        """How this model reads evidence."""
-        return Intake(self.fitter, self.width, self.schema, self.embed, self.encoders.embed_text)
+    @cached_property
+    def origin(self) -> Origin:
+        """This model as its classifiers record it. The id changes with anything that it has learnt."""
+        arrays: dict[str, Array] = {}
+        digest = hashlib.sha256(json.dumps(dump(self.fitters, "", arrays)).encode())
+        for array in arrays.values():
+            digest.update(array.tobytes())
+        return Origin(bool(self.base_classes), digest.hexdigest()[:12], self.name, tuple(self.base_classes))
+
+    @cached_property
+    def builder(self) -> Builder:
+        """What turns evidence into classifiers and features for this model."""
+        return Builder(self.fitters, EvidenceReader(self.width, self.schema, self.embed, self.encoders.embed_text))
 
     def summary(self) -> dict[str, Any]:
         """What `GET /model` and `hallucinate inspect` show."""
@@ -159,24 +151,25 @@ class Model:
             "description": self.encoders.text_model,
         }
         return {
+            "id": self.origin.id,
             "fingerprint": self.fingerprint,
             "backbone": source.backbone["name"] if source.backbone else None,
             "width": self.width,
-            "trained": self.fitter.base is not None,
+            "trained": self.origin.trained,
             "accepts": [kind for kind, taken in takes.items() if taken],
             "base_classes": self.base_classes,
             "attribute_names": list(columns),
             "attribute_categories": {name: categories for name, categories in columns.items() if categories},
-            "n_synthetic": self.fitter.generators.head.n_synthetic,
-            **{key: self.card[key] for key in ("recipe", "fit_on", "validation") if key in self.card},
+            "n_synthetic": self.fitters.general.recipe.n_synthetic,
+            "recipe": self.fitters.general.recipe.name,
+            **{key: self.card[key] for key in ("fit_on", "validation", "comparison", "verdict") if key in self.card},
         }
 
     def embed(self, images: "Iterable[Photo] | Photo") -> Array:
-        """(images, width), from paths, encoded bytes or PIL images."""
-        single = isinstance(images, str | bytes | io.IOBase) or not isinstance(images, Iterable)
-        photos: Any = [images] if single else images
-        return self.encoders.backbone().embed(list(photos))
+        """(images, width), from paths, encoded bytes, PIL images or uint8 arrays. One photo counts as a list of one."""
+        return self.encoders.embed_photos(images)
 
+    @own_settings()
     def fit(
         self,
         evidence: Mapping[str, Evidence],
@@ -184,47 +177,41 @@ class Model:
         n_synthetic: int | None = None,
         seed: int = 0,
     ) -> Classifier:
-        """A classifier of these classes, on `n_synthetic` hallucinations each; None is the validated count."""
+        """A classifier of these classes. Trained generators add `n_synthetic` features to each, or their own count."""
         n_synthetic = None if n_synthetic is None else _whole("n_synthetic", n_synthetic)
-        return self._fit(self.intake.check(evidence), FitOptions(bool(include_base), n_synthetic, _whole("seed", seed)))
+        options = FitOptions(bool(include_base), n_synthetic, _whole("seed", seed))
+        return self._fit(self.builder.reader.check(evidence), options)
 
+    @own_settings()
     def update(
         self, classifier: Classifier, add: Mapping[str, Evidence] | None = None, remove: Iterable[str] = ()
     ) -> Classifier:
         """A new classifier, refitted from the old one's evidence. A label that is added again is replaced."""
-        self.require_same_backbone(classifier.fingerprint, "the classifier")
-        added = self.intake.check(add or {})
+        self.require_able_to_update(classifier)
+        added = self.builder.reader.check(add or {})
         removed = [remove] if isinstance(remove, str) else list(remove)
-        evidence, options = building.carry_over(classifier, self.fitter, list(added), removed)
-        spellings = {canonical(label): label for label in evidence}
-        evidence |= {spellings.get(canonical(label), label): each for label, each in added.items()}
-        return self._fit(evidence, options)
+        evidence, options = updating.carry_over(classifier, self.base_classes, added, removed)
+        return self._fit(evidence | added, options)
 
+    @own_settings()
     def augment(self, evidence: Mapping[str, Evidence], n_synthetic: int = 300, seed: int = 0) -> dict[str, Array]:
         """(n_synthetic, width) backbone vectors for each class, to train any classifier on."""
-        base = self.intake.require_generators("hallucinating features")
         if not evidence or _whole("n_synthetic", n_synthetic) < 1:
             raise InputError("give at least one class, and an n_synthetic of at least 1")
-        checked = self.intake.check(evidence)
-        support = self.intake.support(checked)
-        return building.backbone_features(
-            self._unwhitened, checked, support, base.length, int(n_synthetic), _whole("seed", seed)
-        )
+        features = self.builder.features(self.builder.reader.check(evidence), int(n_synthetic), _whole("seed", seed))
+        return dict(zip(evidence, features.values(), strict=True))
+
+    def require_able_to_update(self, classifier: Classifier) -> None:
+        """Refuse a classifier that would lose its training or its evidence if this model refitted it."""
+        self.require_same_backbone(classifier.fingerprint, "the classifier")
+        updating.require_suitable_model(classifier, self.origin, self.builder.reader)
 
     def require_same_backbone(self, fingerprint: str, what: str) -> None:
         """Refuse a cache or classifier whose vectors are not this model's."""
         self.encoders.source.require(fingerprint, ours="the model", theirs=what)
 
-    @cached_property
-    def _unwhitened(self) -> Generators:
-        generators = self.fitter.generators
-        return generators.unwhitened() if isinstance(generators, Tuned) else generators
-
     def _fit(self, evidence: dict[str, Checked], options: FitOptions) -> Classifier:
-        if options.include_base or options.n_synthetic:
-            self.intake.require_generators("include_base" if options.include_base else "n_synthetic")
-        support = self.intake.support(evidence)
-        return building.build_classifier(self.fitter, evidence, support, options, self.encoders.source.fingerprint)
+        return self.builder.classifier(evidence, options, self.encoders.source.fingerprint, self.origin)
 
 
 def _whole(name: str, value: int) -> int:

@@ -1,4 +1,4 @@
-"""Real and hallucinated features laid out in a plane, for looking at."""
+"""Real and hallucinated features laid out in two dimensions, for a scatter plot."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from data_cache.common.torch_state import own_settings
 from data_cache.common.vectors import Array
 from hallucinator.evidence import Evidence
 from hallucinator.model import Model
@@ -13,14 +14,13 @@ from hallucinator.model import Model
 _POINTS_PER_CLASS = 40
 
 
+@own_settings()
 def lay_out(model: Model, evidence: Mapping[str, Evidence], queries: Array) -> dict[str, Any]:
     """Project on the two directions in which the classes' means differ most, in the model's space."""
-    space, kept = model.fitter.generators.space, model.intake.check(evidence)
+    kept = model.builder.reader.check(evidence)
+    space = model.builder.fitter_for(kept).recipe.space
     real = [space(torch.tensor(each.features)) for each in kept.values()]
-    fake = [points[:0] for points in real]
-    if model.fitter.base is not None:
-        again = {label: Evidence(None, e.features, e.attributes, e.description) for label, e in kept.items()}
-        fake = [space(torch.from_numpy(features)) for features in model.augment(again, _POINTS_PER_CLASS).values()]
+    fake = [space(torch.from_numpy(rows)) for rows in model.builder.features(kept, _POINTS_PER_CLASS, 0).values()]
     groups = [torch.cat(pair) for pair in zip(real, fake, strict=True)]
     means = torch.stack([group.mean(0) for group in groups])
     # A little of the scatter supplies the directions that one or two classes cannot.

@@ -17,6 +17,9 @@ SPLIT_WORDS = {
     **dict.fromkeys(("test", "testing"), "test"),
 }
 
+OUTPUT = "output"
+"""How the name of a block ends if it is a network's usual output, and not an inner layer."""
+
 
 @dataclass(frozen=True)
 class Source:
@@ -30,6 +33,11 @@ class Source:
     width: int
     backbone: dict[str, Any] | None = None
     weights: dict[str, Array] = field(default_factory=dict, repr=False)
+
+    @property
+    def blocks(self) -> dict[str, int]:
+        """The names and widths of the pieces that a vector is joined from. Most backbones give a single piece."""
+        return (self.backbone or {}).get("blocks") or {OUTPUT: self.width}
 
     def require(self, fingerprint: str, *, ours: str, theirs: str) -> None:
         """Refuse to mix these vectors with those of another fingerprint."""
@@ -50,13 +58,17 @@ class Attributes:
 
 @dataclass(frozen=True)
 class Files:
-    """Per row: the photo's relative path, its size and change times (rows, 3), its hash (rows, 16), and
-    the bits that its samples use if it is a 16-bit file, else 0."""
+    """The photos behind a cache's rows.
+
+    For each row: the photo's relative path, its size and change times (rows, 3), its hash (rows, 16), and the bits
+    that its samples use if it is a 16-bit file, else 0. `folder` is a hash of where the photos were.
+    """
 
     paths: list[str]
     stamps: Array
     digests: Array
     depths: Array
+    folder: str = ""
 
 
 @dataclass(frozen=True)
@@ -93,3 +105,7 @@ class Cache:
     features: Array
     index: Index
     source: Source
+
+    def sample_digest(self) -> str:
+        """A hash of a few hundred of the vectors: enough to tell two caches of the same labels apart."""
+        return hashlib.sha256(self.features[:: 1 + len(self.features) // 256].tobytes()).hexdigest()[:16]

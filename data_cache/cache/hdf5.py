@@ -18,15 +18,16 @@ from data_cache.common.vectors import Array
 from data_cache.sheets.attributes import Schema
 
 
-def check_cache_target(path: Path) -> None:
-    """Refuse to replace anything but a cache that this release could have written."""
+def earlier_index(path: Path) -> Index | None:
+    """The index of the cache that a write to `path` would replace, if any. Any other file there is refused."""
     check_file_target(path)
-    if path.exists() and path.stat().st_size:
-        try:
-            with open_cache(path):
-                return
-        except InputError as error:
-            raise InputError(f"{error}; delete it or choose another output") from None
+    if not path.exists() or not path.stat().st_size:
+        return None
+    try:
+        with open_cache(path) as file:
+            return read_index(file)
+    except InputError as error:
+        raise InputError(f"{error}; delete it or choose another output") from None
 
 
 def write_cache(path: Path, index: Index, source: Source, blocks: Iterable[Array]) -> None:
@@ -95,7 +96,8 @@ def read_index(file: h5py.File) -> Index:
         schema = Schema(**json.loads(file["attribute_schema"][()]))
         attributes = Attributes(schema, file["attributes"][()], file["has_attributes"][()])
     if "paths" in file:
-        files = Files(strings("paths"), *(file[f"file_{name}"][()] for name in ("stamps", "digests", "depths")))
+        stamps, digests, depths = (file[f"file_{name}"][()] for name in ("stamps", "digests", "depths"))
+        files = Files(strings("paths"), stamps, digests, depths, file.attrs.get("folder", ""))
     return Index(
         labels=file["labels"][()],
         holdout=file["holdout"][()],
@@ -134,6 +136,7 @@ def _write_index(file: h5py.File, index: Index) -> None:
         strings("descriptions", index.descriptions)
     if index.files is not None:
         strings("paths", index.files.paths)
+        file.attrs["folder"] = index.files.folder
         file["file_stamps"] = index.files.stamps
         file["file_digests"] = index.files.digests
         file["file_depths"] = index.files.depths

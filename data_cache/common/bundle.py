@@ -6,6 +6,7 @@ old artefact to the new in one step, and other files in the folder are left alon
 
 import hashlib
 import json
+import logging
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -19,12 +20,31 @@ from data_cache.common.errors import InputError, blaming
 from data_cache.common.formats import Kind, check_header, header
 from data_cache.common.vectors import Array
 
+log = logging.getLogger(__name__)
+
 
 def check_folder_target(folder: Path, kind: Kind) -> None:
     """Fail before the work, not after it, if a bundle cannot or should not be written to `folder`."""
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder} is a file; name a folder to write the {kind} to")
     check_replaceable(folder / f"{kind}.json", kind, header(kind)["format"])
+
+
+def job_id(*inputs: object) -> str:
+    """A name for a job that changes whenever any of its inputs or options does."""
+    return hashlib.sha256(repr(inputs).encode()).hexdigest()[:16]
+
+
+def earlier_manifest(folder: Path, kind: Kind) -> dict[str, Any] | None:
+    """The manifest of the bundle that a write to `folder` would replace, if there is one."""
+    return read_manifest(folder, kind) if (folder / f"{kind}.json").exists() else None
+
+
+def is_up_to_date(folder: Path, kind: Kind, job: str) -> bool:
+    """Whether `folder` already holds the result of `job`. If so, the log says it."""
+    if current := (earlier_manifest(folder, kind) or {}).get("job") == job:
+        log.info("%s is up to date", folder)
+    return current
 
 
 def pack(arrays: Mapping[str, Array], metadata: dict[str, str] | None = None) -> bytes:

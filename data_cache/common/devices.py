@@ -1,6 +1,5 @@
 """Where the arithmetic runs. Shared by the extractor and the generators."""
 
-import os
 from functools import cache
 from typing import TYPE_CHECKING
 
@@ -31,6 +30,4 @@ def pick_device(name: str = "auto") -> "torch.device":
         raise InputError(f"device {name!r} is not available on this machine; use --device cpu")
     if number:
         torch.cuda.set_device(int(number))  # Graphs are captured on the current device.
-    if "OMP_NUM_THREADS" not in os.environ and torch.get_num_threads() > cores():
-        torch.set_num_threads(cores())  # torch counts the host's cores, not the container's.
     return torch.device(name)

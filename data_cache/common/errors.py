@@ -9,7 +9,7 @@ class InputError(ValueError):
 
 
 class MismatchError(InputError):
-    """Two artefacts that were made from different backbones or text models."""
+    """Two things that cannot be used together, because different backbones or models made them."""
 
 
 @contextmanager

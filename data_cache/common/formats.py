@@ -6,7 +6,7 @@ from typing import Any, Literal
 from data_cache.common.errors import InputError
 
 Kind = Literal["cache", "backbone", "model", "classifier"]
-VERSIONS: dict[Kind, int] = {"cache": 1, "backbone": 1, "model": 1, "classifier": 1}
+VERSIONS: dict[Kind, int] = {"cache": 2, "backbone": 2, "model": 2, "classifier": 2}
 _PREFIX = "feature-hallucinator/"
 
 

@@ -1,4 +1,4 @@
-"""Matching names between folders, sheets and requests. Names themselves are always kept as given."""
+"""Class and file names: matching them between folders, sheets and requests, and showing them safely."""
 
 import re
 import unicodedata
@@ -9,6 +9,11 @@ from collections.abc import Iterable
 def canonical(name: str) -> str:
     """Equal for two spellings of one name: macOS stores accents decomposed, most programs composed."""
     return unicodedata.normalize("NFC", name)
+
+
+def printable(text: str) -> str:
+    """`text` with the characters that would steer a terminal, or reorder a line, written as escapes."""
+    return re.sub(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]", lambda found: ascii(found[0])[1:-1], text)
 
 
 def loose(name: str) -> str:

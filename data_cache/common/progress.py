@@ -7,6 +7,8 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TypeVar
 
+from data_cache.common.names import printable
+
 log = logging.getLogger(__name__)
 
 T = TypeVar("T")
@@ -18,10 +20,13 @@ def progress(title: str, total: int, done: int = 0) -> Iterator[Callable[[int], 
     """Yield a function to call with each amount of work finished."""
     if log.isEnabledFor(logging.INFO) and sys.stderr.isatty():
         from rich.console import Console
+        from rich.markup import escape
         from rich.progress import MofNCompleteColumn, Progress
 
-        with Progress(*Progress.get_default_columns(), MofNCompleteColumn(), console=Console(stderr=True)) as bar:
-            task = bar.add_task(title, total=total, completed=done)
+        columns = (*Progress.get_default_columns(), MofNCompleteColumn())
+        # Results that are printed meanwhile go above the bar, unless they are on their way to a file or a pipe.
+        with Progress(*columns, console=Console(stderr=True), redirect_stdout=sys.stdout.isatty()) as bar:
+            task = bar.add_task(escape(printable(title)), total=total, completed=done)
             yield lambda amount: bar.advance(task, amount)
         return
 

@@ -1,4 +1,4 @@
-"""The one check that feature vectors pass on their way in."""
+"""The checks that feature vectors pass on their way in."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -13,6 +13,7 @@ Array = NDArray[Any]
 # A vector's squared length must be an ordinary float32.
 _SHORTEST, _LONGEST = 1e-15, 1e15
 _BLOCK_ROWS = 4096
+_ROUNDING = 1e-4  # Of a vector's length.
 
 
 def as_vectors(values: ArrayLike, width: int | None = None, first_row: int = 0) -> Array:
@@ -45,6 +46,22 @@ def in_blocks(rows: Array) -> Iterator[Array]:
     """`as_vectors` a few thousand rows at a time, for an array that is too large to copy."""
     for start in range(0, max(1, len(rows)), _BLOCK_ROWS):
         yield as_vectors(rows[start : start + _BLOCK_ROWS], first_row=start)
+
+
+def distinct(vectors: Array) -> Array:
+    """The first of each group of equal rows, in their order. Equal allows for rounding, as between two batches.
+
+    Equal rows lie side by side once all are sorted along one direction, so only neighbours are compared.
+    """
+    if len(vectors) < 2:
+        return vectors
+    order = np.argsort(vectors @ np.sin(np.arange(1, vectors.shape[1] + 1, dtype=np.float32) ** 1.5))
+    ranked = vectors[order]
+    steps = np.diff(ranked, axis=0)
+    is_new = np.vecdot(steps, steps) > _ROUNDING**2 * np.vecdot(ranked[1:], ranked[1:])
+    if is_new.all():
+        return vectors
+    return vectors[np.sort(np.minimum.reduceat(order, np.flatnonzero(np.r_[True, is_new])))]
 
 
 def _fault(vector: Array) -> str:

@@ -9,18 +9,25 @@ from pathlib import Path
 import numpy as np
 
 from data_cache.cache.contents import Source
-from data_cache.cache.hdf5 import check_cache_target, write_cache
+from data_cache.cache.hdf5 import earlier_index, write_cache
 from data_cache.cache.indexing import ClassFacts, SheetPaths, make_index, number_classes
 from data_cache.common.errors import InputError, blaming, first_line
+from data_cache.common.replacing import other_work, share_most_classes
 from data_cache.common.vectors import Array, in_blocks
 from data_cache.importers.xlsa import read_xlsa
 
 
 def import_files(
-    files: Sequence[Path], output: Path, sheets: SheetPaths, *, source: str | None = None, seed: int = 0
+    files: Sequence[Path],
+    output: Path,
+    sheets: SheetPaths,
+    *,
+    source: str | None = None,
+    overwrite: bool = False,
+    seed: int = 0,
 ) -> None:
     """Write a cache from `.npz` files, or from the xlsa17 pair of `.mat` files."""
-    check_cache_target(output)
+    earlier = earlier_index(output)
     for file in files:
         if not file.is_file():
             raise InputError(f"{file}: no such file")
@@ -47,6 +54,8 @@ def import_files(
             marks.append(marked)
         holdout = np.concatenate(marks)
     index = make_index(classes, facts.with_sheets(sheets, number_classes(classes)[0]), holdout, seed)
+    if earlier and not overwrite and (earlier.files or not share_most_classes(earlier.class_names, index.class_names)):
+        raise other_work(output, "a cache of other data", earlier.class_names)
     origin = Source(source or f"imported@{content.hexdigest()[:12]}", arrays[0].shape[1])
     write_cache(output, index, origin, chain.from_iterable(map(in_blocks, arrays)))
 

@@ -12,8 +12,11 @@ from torch import nn
 from data_cache.cache.contents import Source
 from data_cache.common.devices import cores, pick_device
 from data_cache.common.errors import InputError, MismatchError
+from data_cache.common.torch_state import own_settings
 from data_cache.common.vectors import Array
 from extractor.backbones import networks
+from extractor.backbones.layered import load_preset
+from extractor.backbones.presets import PRESETS
 from extractor.backbones.spec import BackboneChoice, BackboneSpec
 from extractor.photos import batches
 from extractor.photos.decoding import Photo
@@ -33,20 +36,22 @@ class Backbone:
     device: torch.device
 
     @classmethod
+    @own_settings()
     def choose(cls, choice: BackboneChoice, device: str = "auto") -> Self:
         """The backbone that a user asks for."""
         if own := choice.read_own():
             return cls.load(*own, device)
         target = pick_device(device)
-        network, spec = networks.from_hub(choice.hub_name, choice.size)
+        network, spec = _from_hub(choice.hub_name, choice.size)
         return cls(choice.applied_to(spec), networks.for_inference(network, target), {}, target)
 
     @classmethod
+    @own_settings()
     def load(cls, spec: BackboneSpec, weights: dict[str, Array], device: str = "auto") -> Self:
         """The backbone that a cache or model was made with."""
         target = pick_device(device)
         if spec.stem is None:
-            network, found = networks.from_hub(spec.name, spec.preprocessing.size)
+            network, found = _from_hub(spec.name, spec.preprocessing.size)
             if found.weights_hash != spec.weights_hash:
                 raise MismatchError(
                     f"the hub's {spec.name} has weights {found.weights_hash}, but the vectors were made with "
@@ -82,6 +87,7 @@ class Backbone:
             return batches.in_processes(photos, steps, size, max(1, cores() - 1))
         return batches.in_threads(photos, steps, min(4 * size, 256), threads)
 
+    @own_settings()
     def forward(self, pixels: Array | torch.Tensor) -> Array:
         """Decoded photos, uint8 (photos, size, size, 3), to their vectors."""
         if not len(pixels):
@@ -92,6 +98,10 @@ class Backbone:
         if not np.isfinite(vectors).all():
             raise InputError(f"backbone {self.spec.name} overflowed, as a few do in float16; use --device cpu")
         return vectors
+
+
+def _from_hub(name: str, size: int | None) -> tuple[nn.Module, BackboneSpec]:
+    return load_preset(name, size) if name in PRESETS else networks.from_hub(name, size)
 
 
 def batch_size(steps: Preprocessing, device: torch.device) -> int:

@@ -1,7 +1,6 @@
 """Building the networks: any timm model from the hub, or our own ResNet18."""
 
 import hashlib
-import logging
 from collections.abc import Mapping
 from typing import Any
 
@@ -30,14 +29,31 @@ def resnet18(stem: Stem) -> Any:
     return network
 
 
+def pretrained(name: str) -> Any:
+    """A timm model with the hub's weights, without its classifier."""
+    with torch.random.fork_rng([]):  # Its first weights are random, and the caller's sequence must not move.
+        return timm.create_model(name, pretrained=True, num_classes=0)
+
+
+class ResNetStages(nn.Module):
+    """A ResNet that returns the activations after each of its four stages."""
+
+    def __init__(self, network: nn.Module) -> None:
+        super().__init__()
+        self.network: Any = network
+
+    def forward(self, images: Tensor) -> list[Tensor]:
+        return self.network.forward_intermediates(images, [1, 2, 3, 4], intermediates_only=True)
+
+
 def from_hub(name: str, size: int | None) -> tuple[nn.Module, BackboneSpec]:
     """A pretrained timm model, with the preprocessing that belongs to its weights."""
-    logging.getLogger("huggingface_hub").setLevel(logging.ERROR)
     try:
-        network = timm.create_model(name, pretrained=True, num_classes=0)
+        network = pretrained(name)
     except Exception as error:  # timm, the hub client and its HTTP library each have their own.
         raise InputError(
-            f"backbone {name!r} is neither a folder nor a timm model that can be fetched ({first_line(error)})"
+            f"backbone {name!r} is not fast, balanced, best, a folder, or a timm model that can be fetched "
+            f"({first_line(error)})"
         ) from None
     config = network.pretrained_cfg
     trained_size = config["input_size"][-1]
@@ -66,7 +82,10 @@ def from_hub(name: str, size: int | None) -> tuple[nn.Module, BackboneSpec]:
 def for_inference(network: nn.Module, device: torch.device) -> nn.Module:
     """Lay the weights out channels last. In a ResNet, fold batch norms into convolutions and pack those."""
     network = network.eval().requires_grad_(False)
-    if not isinstance(network, timm.models.ResNet):
+    if not isinstance(network, timm.models.ResNet | ResNetStages):
+        for name, module in list(network.named_modules()):
+            if isinstance(module, ResNetStages):
+                network.set_submodule(name, for_inference(module, device))
         return network.to(device).to(memory_format=torch.channels_last)
     from torch.fx.experimental.optimization import fuse
 

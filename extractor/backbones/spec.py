@@ -2,22 +2,28 @@
 
 import hashlib
 import json
+import re
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal, Self
 
-from data_cache.common.errors import InputError
+from data_cache.common.errors import InputError, MismatchError
+from extractor.backbones.presets import DEFAULT_BACKBONE, SHORT_NAMES
 from extractor.photos.preprocessing import BIT_DEPTHS, Framing, Preprocessing
 
-DEFAULT_BACKBONE = "resnet18.a1_in1k"
+OWN_BACKBONE = "resnet18.own"
+"""The name of any backbone from `pretrain`."""
 
 Stem = Literal["fine", "pooled", "standard"]
 
 
 @dataclass(frozen=True)
 class BackboneSpec:
-    """A timm model by `name`, or, if `stem` is set, our own ResNet18, which saw the classes `trained_on`."""
+    """A preset or a timm model by `name`, or, if `stem` is set, our own ResNet18, which saw the classes `trained_on`.
+
+    `blocks` has the name and width of each piece of a preset's vector.
+    """
 
     name: str
     weights_hash: str
@@ -26,6 +32,7 @@ class BackboneSpec:
     preprocessing: Preprocessing
     stem: Stem | None = None
     trained_on: list[str] = field(default_factory=list)
+    blocks: dict[str, int] = field(default_factory=dict)
 
     @classmethod
     def from_json(cls, fields: Mapping[str, Any]) -> Self:
@@ -50,9 +57,9 @@ class BackboneSpec:
 
 @dataclass(frozen=True)
 class BackboneChoice:
-    """What a user asks for: a timm name or a folder from `pretrain`. None leaves a setting as it comes."""
+    """What a user asks for: a preset, a timm name or a folder from `pretrain`. None leaves a setting as it comes."""
 
-    name: str = DEFAULT_BACKBONE
+    name: str | None = None
     size: int | None = None
     framing: Framing | None = None
     bit_depth: int | None = None
@@ -61,17 +68,31 @@ class BackboneChoice:
         if self.bit_depth is not None and self.bit_depth not in BIT_DEPTHS:
             raise InputError(f"the bit depth must be one of {', '.join(map(str, BIT_DEPTHS))}")
 
+    @classmethod
+    def of_fingerprint(cls, fingerprint: str) -> Self:
+        """The choice that gives vectors of this fingerprint, if the hub has their backbone."""
+        found = re.fullmatch(r"(.+)/(\d+)px-(crop|squash|pad)(?:-(\d+)bit)?@[0-9a-f]{12}", fingerprint)
+        if found is None or found[1] == OWN_BACKBONE:
+            raise MismatchError(
+                f"the vectors are from {fingerprint}, which no hub has; give the --model, or the --backbone folder"
+            )
+        framing: Any = found[3]
+        return cls(found[1], int(found[2]), framing, int(found[4] or 16))
+
     @property
     def folder(self) -> Path | None:
-        """The backbone's folder, if `name` is a path."""
+        """The backbone's folder, if `name` is a path. A folder that only shares a hub model's name is not taken."""
+        if self.name is None:
+            return None
         path = Path(self.name)
-        hub_name = self.name.startswith(("timm/", "hf-hub:")) or path.name == self.name
-        return path if path.exists() or not hub_name else None
+        could_be_hub = self.name.startswith(("timm/", "hf-hub:")) or path.name == self.name
+        return path if (path / "backbone.json").exists() or not could_be_hub else None
 
     @property
     def hub_name(self) -> str:
-        """`name` as timm's registry has it."""
-        return self.name.removeprefix("timm/")
+        """`name` as it is stored: a preset's full name, or a model's name in timm's registry."""
+        name = self.name or DEFAULT_BACKBONE
+        return SHORT_NAMES.get(name, name.removeprefix("timm/"))
 
     def read_own(self) -> tuple[BackboneSpec, dict[str, Any]] | None:
         """The spec and weights in `folder`, or None for a hub model."""
@@ -87,3 +108,8 @@ class BackboneChoice:
         usual_framing = spec.preprocessing.framing if spec.stem else "crop"
         size, framing = self.size or spec.native_size, self.framing or usual_framing
         return spec.changed(size=size, framing=framing, bit_depth=self.bit_depth or 16)
+
+    def over(self, earlier: BackboneSpec) -> BackboneSpec:
+        """`earlier`, with only the size and framing that this choice gives changed."""
+        steps = earlier.preprocessing
+        return earlier.changed(size=self.size or steps.size, framing=self.framing or steps.framing)

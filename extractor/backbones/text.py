@@ -1,12 +1,12 @@
 """Sentences to vectors, through sentence-transformers (the `text` extra)."""
 
-import logging
 import threading
 from collections.abc import Sequence
 
 import numpy as np
 
 from data_cache.common.errors import InputError, first_line
+from data_cache.common.torch_state import own_settings
 from data_cache.common.vectors import Array
 from extractor.backbones.networks import hash_weights
 
@@ -16,14 +16,12 @@ _REMEMBERED = 10_000
 class TextEncoder:
     """Remembers recent sentences, since changing one class of a classifier refits all of them."""
 
+    @own_settings()
     def __init__(self, name: str) -> None:
         try:
             from sentence_transformers import SentenceTransformer
-            from transformers.utils.logging import disable_progress_bar
         except ImportError:
             raise InputError("descriptions need feature-hallucinator's `text` extra; install it") from None
-        disable_progress_bar()  # type: ignore[no-untyped-call]
-        logging.getLogger("huggingface_hub").setLevel(logging.ERROR)
         try:
             self._network = SentenceTransformer(name, device="cpu")
         except Exception as error:  # The hub client and its HTTP library each have their own.
@@ -32,6 +30,7 @@ class TextEncoder:
         self._known: dict[str, Array] = {}
         self._lock = threading.Lock()  # The tokenizer may not be shared between threads.
 
+    @own_settings()
     def embed(self, sentences: Sequence[str]) -> Array:
         """(sentences, width). Each is embedded alone, so its vector never depends on its neighbours' padding."""
         with self._lock:

@@ -3,6 +3,7 @@
 import glob
 import logging
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -10,16 +11,18 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from data_cache.cache.contents import Files, Source
-from data_cache.cache.hdf5 import check_cache_target, write_cache
+from data_cache.cache.hdf5 import earlier_index, write_cache
 from data_cache.cache.indexing import SheetPaths
 from data_cache.common.devices import cores
 from data_cache.common.locking import beside, exclusive
 from data_cache.common.progress import progress
+from data_cache.common.replacing import other_work
 from data_cache.common.vectors import Array
 from extractor.backbones.spec import BackboneChoice, BackboneSpec
 from extractor.extraction import audit
 from extractor.extraction.journal import Journal, Key, open_journal
 from extractor.extraction.previous import Previous, open_previous
+from extractor.extraction.recognising import is_cache_of, location
 from extractor.photos import batches
 from extractor.photos.decoding import stored_depth
 from extractor.photos.folders import PhotoFolder, scan
@@ -50,15 +53,19 @@ def extract(
     choice: BackboneChoice,
     sheets: SheetPaths,
     *,
+    overwrite: bool = False,
     device: str = "auto",
     cluster: str | None = None,
     seed: int = 0,
 ) -> Tally:
     """Bring the cache at `output` up to date with `images`. `cluster` is a Ray address to embed on."""
-    check_cache_target(output)
     folder = scan(images)
     facts = folder.facts(sheets)
-    with exclusive(output), open_journal(beside(output, "journal")) as journal, open_previous(output) as previous:
+    with (
+        _claimed(output, folder, overwrite),
+        open_journal(beside(output, "journal")) as journal,
+        open_previous(output) as previous,
+    ):
         for abandoned in output.parent.glob(f".{glob.escape(output.name)}.*.partial"):
             abandoned.unlink()
         job = _Job(folder, choice, journal, previous, device)
@@ -72,6 +79,15 @@ def extract(
             source = Source(job.spec.fingerprint, job.spec.width, asdict(job.spec), job.weights)
             write_cache(output, replace(index, files=files), source, job.blocks(rows))
     return Tally(len(missing) - len(faults), len(folder.paths) - len(missing), len(faults))
+
+
+@contextmanager
+def _claimed(output: Path, folder: PhotoFolder, overwrite: bool) -> Iterator[None]:
+    """Wait for any other job on `output`, then refuse it if it is the cache of other photos."""
+    with exclusive(output):
+        if (earlier := earlier_index(output)) and not overwrite and not is_cache_of(folder, earlier):
+            raise other_work(output, "the cache of other photos", earlier.class_names)
+        yield
 
 
 class _Job:
@@ -124,6 +140,7 @@ class _Job:
             np.frombuffer(b"".join(self._keys[row][1] for row in rows), np.int64).reshape(len(rows), 3),
             np.frombuffer(digests, np.uint8).reshape(len(rows), 16),
             self._depths[rows],
+            location(self._folder.root),
         )
 
     def blocks(self, rows: list[int]) -> Iterator[Array]:
@@ -150,11 +167,19 @@ class _Job:
         return depths
 
     def _resolve(self, choice: BackboneChoice) -> tuple[BackboneSpec, dict[str, Array]]:
-        """The backbone's spec and own weights, without loading it if earlier work describes it."""
+        """The backbone's spec and own weights, without loading it if earlier work describes it.
+
+        With no backbone named, earlier work keeps the one that it was made with.
+        """
         if own := choice.read_own():
             return own
-        for known in (self._journal.spec(), self._previous and self._previous.spec):
-            if known and known.stem is None and known.name == choice.hub_name:
+        earlier = [self._journal.spec(), self._previous.spec if self._previous else None]
+        for known in filter(None, earlier):
+            if choice.name is None and known.stem is None:
+                return choice.over(known), {}
+            if choice.name is None and self._previous and known == self._previous.spec:
+                return choice.over(known), self._previous.weights()
+            if known.stem is None and known.name == choice.hub_name:
                 return choice.applied_to(known), {}
         from extractor.backbones.backbone import Backbone
 

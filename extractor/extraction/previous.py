@@ -19,7 +19,11 @@ class Previous:
 
     def __init__(self, file: h5py.File, spec: BackboneSpec, index: Index, files: Files) -> None:
         self.spec, self.index, self.files = spec, index, files
-        self._features = file["features"]
+        self._file, self._features = file, file["features"]
+
+    def weights(self) -> dict[str, Array]:
+        """The weights of a backbone from `pretrain`."""
+        return read_source(self._file).weights
 
     def rows_of(self, keys: list[Key]) -> Array:
         """The row that holds each version of a file, or -1."""

@@ -7,6 +7,8 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageDraw
 
+from data_cache.common.errors import InputError
+
 SIZE = 32
 _CANVAS = 4 * SIZE
 _COLOURS = {
@@ -22,9 +24,14 @@ _PATTERNS = ("plain", "striped", "dotted")
 
 
 def draw_data_set(folder: Path, photos_per_class: int = 50, seed: int = 0) -> None:
-    """Write `images/`, `attributes.csv` and `split.csv`. The sheets come last, and mark the set as whole."""
+    """Write `images/`, `attributes.csv` and `split.csv`, unless they are there. The sheets mark the set as whole."""
     random = np.random.default_rng(seed)
     classes = list(itertools.product(_PATTERNS, _COLOURS, _SHAPES))
+    found = {path.name for path in folder.glob("images/[!.]*")}
+    if found - set(map("_".join, classes)) or (not found and any(folder.glob("*.csv"))):
+        raise InputError(f"{folder} holds images or sheets that are not the demo's; choose another output")
+    if (folder / "split.csv").exists():
+        return
     parts = random.permutation(np.resize(["train", "train", "train", "val", "test"], len(classes)))
     attributes, split = [["class", "pattern", "colour", "shape"]], [["class", "split"]]
     for traits, part in zip(classes, parts, strict=True):

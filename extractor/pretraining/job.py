@@ -1,6 +1,5 @@
 """`pretrain`: a folder of photos to a backbone folder."""
 
-import hashlib
 import logging
 import os
 import shutil
@@ -17,13 +16,15 @@ from torch import distributed
 from data_cache.cache.contents import Index
 from data_cache.cache.indexing import SheetPaths
 from data_cache.cache.splits import shuffled_ranks
-from data_cache.common.bundle import check_folder_target, read_manifest, write_bundle
+from data_cache.common.bundle import check_folder_target, earlier_manifest, is_up_to_date, job_id, write_bundle
 from data_cache.common.devices import pick_device
 from data_cache.common.errors import InputError
 from data_cache.common.locking import beside, exclusive
+from data_cache.common.replacing import other_work, share_most_classes
+from data_cache.common.torch_state import own_settings
 from data_cache.common.vectors import Array
 from extractor.backbones.networks import hash_weights
-from extractor.backbones.spec import BackboneSpec, Stem
+from extractor.backbones.spec import OWN_BACKBONE, BackboneSpec, Stem
 from extractor.photos.decoding import stored_depth
 from extractor.photos.folders import scan
 from extractor.photos.preprocessing import Framing, Preprocessing
@@ -31,8 +32,6 @@ from extractor.pretraining.bank import Bank, fill_bank, usual_size
 from extractor.pretraining.checkpoint import Standing
 from extractor.pretraining.loop import Examples, Trainer
 from extractor.pretraining.recipes import RECIPES, RecipeName
-
-log = logging.getLogger(__name__)
 
 _VALIDATION_ROWS_PER_CLASS = 100
 
@@ -50,8 +49,15 @@ class PretrainOptions:
     seed: int = 0
 
 
+@own_settings(gradients=True)
 def pretrain(
-    images: Path, output: Path, options: PretrainOptions, split: Path | None = None, device: str = "auto"
+    images: Path,
+    output: Path,
+    options: PretrainOptions,
+    split: Path | None = None,
+    device: str = "auto",
+    *,
+    overwrite: bool = False,
 ) -> bool:
     """Train on the `train` classes, less their held-out rows, and keep the epoch that is best on `val`.
 
@@ -59,6 +65,10 @@ def pretrain(
     """
     check_folder_target(output, "backbone")
     folder = scan(images)
+    if (earlier := earlier_manifest(output, "backbone")) and not overwrite:
+        known = earlier["spec"]["trained_on"]
+        if not share_most_classes(known, folder.classes):
+            raise other_work(output, "a backbone of other classes", known)
     facts = folder.facts(SheetPaths(split=split))
     paths = [images / path for path in folder.paths]
     recipe = RECIPES[options.recipe]
@@ -69,12 +79,11 @@ def pretrain(
         (name, (status := path.stat()).st_size, status.st_mtime_ns)
         for name, path in zip(folder.paths, paths, strict=True)
     ]
-    job = hashlib.sha256(repr((options, sorted(facts.split.items()), versions)).encode()).hexdigest()[:16]
+    job = job_id(options, sorted(facts.split.items()), versions)
     work = beside(output, "work") / job
 
     with _processes(device) as (target, first), exclusive(output) if first else nullcontext():
-        if (output / "backbone.json").exists() and read_manifest(output, "backbone")["job"] == job:
-            log.info("%s is up to date", output)
+        if is_up_to_date(output, "backbone", job):
             return first
         depth = max(map(stored_depth, paths)) or 16
         steps = Preprocessing(size, options.framing, bit_depth=depth, mirror=recipe.auxiliary)
@@ -97,7 +106,7 @@ def pretrain(
             standing = trainer.run(validation, work / "checkpoint.safetensors")
         if first:
             names = [index.class_names[number] for number in base]
-            spec = BackboneSpec("resnet18.own", hash_weights(standing.best_weights), 512, size, steps, stem, names)
+            spec = BackboneSpec(OWN_BACKBONE, hash_weights(standing.best_weights), 512, size, steps, stem, names)
             _write(output, spec, standing, job, options.recipe, validated=len(validation.rows) > 0)
             shutil.rmtree(work.parent)
     return first

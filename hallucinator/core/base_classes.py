@@ -14,7 +14,10 @@ from hallucinator.core.support import Semantics, Support
 
 @dataclass(frozen=True, eq=False)
 class Base(Record, tag="Base"):
-    """`means` are in the space. `overall_mean` and `length` describe the backbone's own vectors."""
+    """`overall_mean` and `length` describe the backbone's own vectors, and `means` are in the recipe's space.
+
+    So are `rows`, which lie class after class. They are kept only for a recipe that fits on real rows alone.
+    """
 
     names: list[str]
     means: Tensor
@@ -22,18 +25,16 @@ class Base(Record, tag="Base"):
     semantics: dict[str, Semantics]
     overall_mean: Tensor
     length: float
+    rows: Tensor | None = None
 
     @classmethod
-    def of(cls, labelled: LabelledSet, space: Space) -> Self:
+    def of(cls, labelled: LabelledSet, space: Space, *, keep_rows: bool = False) -> Self:
         """Summarise backbone vectors."""
         length = float(labelled.features.norm(dim=1).mean())
+        mapped, overall_mean = labelled.mapped(space), labelled.features.mean(0)
+        rows = mapped.features if keep_rows else None
         return cls(
-            labelled.names,
-            labelled.mapped(space).means,
-            labelled.counts.float(),
-            labelled.semantics,
-            labelled.features.mean(0),
-            length,
+            labelled.names, mapped.means, labelled.counts.float(), labelled.semantics, overall_mean, length, rows
         )
 
     def joined(self, classes: Tensor, support: Support, places: Tensor | None = None) -> Support:
@@ -62,4 +63,13 @@ class Base(Record, tag="Base"):
             semantics[kind] = Semantics(values[None], present)
         is_base = torch.arange(size, device=device) < n_base
         means = sums / counts.clamp_min(1)[:, None]
-        return Support(support.shots, places[support.owners], means[None], counts, is_base, semantics)
+        shots, owners = support.shots, places[support.owners]
+        if self.rows is not None:
+            columns = torch.full((len(self.names),), -1, device=device)
+            columns[classes] = torch.arange(n_base, device=device)
+            columns = columns.repeat_interleave(self.counts.long())
+            shots, owners = (
+                torch.cat([self.rows[None, columns >= 0], shots], 1),
+                torch.cat([columns[columns >= 0], owners]),
+            )
+        return Support(shots, owners, means[None], counts, is_base, semantics)

@@ -17,18 +17,22 @@ from hallucinator.options import FitOn
 
 _MOST_ROWS = 40_000  # Means, covariances and scores have long settled by then.
 _MOST_PER_CLASS, _LEAST_CAP = 1000, 30
-_MOST_VALIDATION_CLASSES = 100
+MOST_VALIDATION_CLASSES = 100
 
 
 @dataclass(frozen=True)
 class Dataset:
-    """`semantics` go by the cache's classes. `samples_per_class` limits the rows of train and val classes."""
+    """`semantics` go by the cache's classes. `samples_per_class` limits the rows that are learnt from.
+
+    `fold` numbers one of several splits of the same cache, each of which sets other rows aside.
+    """
 
     cache: Cache
     semantics: dict[str, Semantics]
     device: torch.device
     samples_per_class: int | None = None
     seed: int = 0
+    fold: int = 0
 
     @classmethod
     def of(
@@ -67,17 +71,17 @@ class Dataset:
     def validation(self) -> LabelledSet:
         """The validation classes, less their held-out rows."""
         classes = np.random.default_rng(self.seed).permutation(self.cache.index.classes("val"))
-        return self._labelled(np.isin(self.cache.index.labels, classes[:_MOST_VALIDATION_CLASSES]) & self._usable)
+        return self._labelled(np.isin(self.cache.index.labels, classes[:MOST_VALIDATION_CLASSES]) & self._usable)
 
     def base(self, fit_on: FitOn) -> LabelledSet:
         """What a model's last fit sees. Only `all` includes held-out rows."""
         if fit_on == "all":
-            return self._labelled(self._capped(np.ones_like(self._usable), self.samples_per_class))
+            return self._labelled(self._capped(self._allowed))
         return self._labelled(self._rows(*fit_on.split("+")) & self._usable)
 
     def test(self, excluded: list[str]) -> LabelledSet:
         """The test classes, other than those named."""
-        return self._labelled(self._capped(self._rows("test") & ~self._named(excluded), None))
+        return self._labelled(self._capped(self._rows("test") & ~self._named(excluded)))
 
     def can_test(self, excluded: list[str]) -> bool:
         """Whether those test classes make a one-shot episode."""
@@ -85,16 +89,16 @@ class Dataset:
 
     def held_out(self, names: list[str]) -> LabelledSet:
         """The held-out rows of the classes named."""
-        return self._labelled(self._capped(self.cache.index.holdout & self._named(names), None))
+        return self._labelled(self._capped(self.cache.index.holdout & self._named(names)))
 
     @cached_property
     def _usable(self) -> Array:
-        return self._capped(self._rows("train", "val") & ~self.cache.index.holdout, self.samples_per_class)
+        return self._capped(self._rows("train", "val") & ~self.cache.index.holdout & self._allowed)
 
     @cached_property
     def _set_aside(self) -> Array:
         marks = np.zeros_like(self._usable)
-        marks[self._usable] = draw_holdout(self.cache.index.labels[self._usable], self.seed + 1)
+        marks[self._usable] = draw_holdout(self.cache.index.labels[self._usable], self.seed + 1 + self.fold)
         return marks
 
     def _rows(self, *splits: str) -> Array:
@@ -104,12 +108,21 @@ class Dataset:
         wanted = set(names)
         return np.array([name in wanted for name in self.cache.index.class_names])[self.cache.index.labels]
 
-    def _capped(self, rows: Array, most: int | None) -> Array:
+    def _capped(self, rows: Array) -> Array:
         labels = self.cache.index.labels[rows]
-        cap = min(most or _MOST_PER_CLASS, max(_LEAST_CAP, _MOST_ROWS // max(1, len(np.unique(labels)))))
+        cap = min(_MOST_PER_CLASS, max(_LEAST_CAP, _MOST_ROWS // max(1, len(np.unique(labels)))))
         kept = rows.copy()
         kept[rows] = shuffled_ranks(labels, self.seed) < cap
         return kept
+
+    @cached_property
+    def _allowed(self) -> Array:
+        """The rows that `samples_per_class` leaves. They are the same for every use, and held-out rows come last."""
+        index = self.cache.index
+        if self.samples_per_class is None:
+            return np.ones_like(index.holdout)
+        ahead = np.bincount(index.labels, ~index.holdout)[index.labels] * index.holdout
+        return ahead + shuffled_ranks(2 * index.labels + index.holdout, self.seed) < self.samples_per_class
 
     def _labelled(self, rows: Array) -> LabelledSet:
         index = self.cache.index

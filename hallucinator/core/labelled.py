@@ -48,10 +48,22 @@ class LabelledSet:
         places = {name: place for place, name in enumerate(names)}
         return torch.tensor([places[name] for name in self.names], dtype=torch.int64, device=self.counts.device)
 
-    def within_class_axes(self) -> tuple[Tensor, Tensor]:
-        """The eigenvalues, rising, and the eigenvectors, as columns, of the within-class covariance."""
-        variances, axes = torch.linalg.eigh((self.residuals.T @ self.residuals).double() / len(self.residuals))
-        return variances.clamp_min(0).float(), axes.float()
+    def within_class_axes(self, most: int | None = None) -> tuple[Tensor, Tensor]:
+        """The eigenvalues, rising, and the eigenvectors, as columns, of the within-class covariance.
+
+        With `most`, only the largest are wanted, and fewer rows than columns then make a smaller problem.
+        """
+        rows = self.residuals
+        by_rows = most is not None and len(rows) < rows.shape[1]
+        variances, axes = torch.linalg.eigh((rows @ rows.T if by_rows else rows.T @ rows).double() / len(rows))
+        variances, axes = variances.clamp_min(0).float()[-(most or 0) :], axes.float()[:, -(most or 0) :]
+        return variances, torch.nn.functional.normalize(rows.T @ axes, dim=0) if by_rows else axes
+
+    def thinned(self, most: int) -> "LabelledSet":
+        """At most that many rows of each class, spaced evenly through it."""
+        place = torch.arange(len(self.features), device=self.counts.device) - self._starts[self.labels]
+        kept = place * most % self.counts[self.labels] < most
+        return replace(self, features=self.features[kept], counts=self.counts.clamp_max(most))
 
     def mapped(self, change: Callable[[Tensor], Tensor]) -> "LabelledSet":
         """The same rows in another space."""

@@ -1,4 +1,7 @@
-"""The space that classifiers work in: centred, whitened by the variation within base classes, unit length."""
+"""The space that a recipe works in: backbone vectors centred, perhaps whitened, and brought to length one.
+
+Whitening shrinks the directions in which photos of one class differ, such as pose and lighting.
+"""
 
 from dataclasses import dataclass
 from typing import Self
@@ -9,6 +12,8 @@ from torch import Tensor
 from hallucinator.core.labelled import LabelledSet
 from hallucinator.core.records import Record
 
+_WHITENED_AXES = 256
+
 
 def unit(vectors: Tensor) -> Tensor:
     """Each vector at length one. A zero vector stays zero."""
@@ -17,33 +22,48 @@ def unit(vectors: Tensor) -> Tensor:
 
 @dataclass(frozen=True, eq=False)
 class Space(Record, tag="Space"):
-    """`unit((unit(x) - mean) @ whitening)`. Without `mean` it is the backbone's own space, untouched."""
+    """`unit(whiten(unit(x) - mean))`. Without `mean` it is the backbone's own space, untouched.
+
+    Whitening is one matrix, `whitening`. For vectors joined from blocks that matrix would be too large. They are
+    multiplied by `gains` instead, and then by `factors` along a few hundred `axes` (axes, width).
+    """
 
     mean: Tensor | None = None
     whitening: Tensor | None = None
+    gains: Tensor | None = None
+    axes: Tensor | None = None
+    factors: Tensor | None = None
 
     @classmethod
-    def fit_each(cls, base: LabelledSet, shrinkages: list[float | None]) -> list[Self]:
+    def fit_each(cls, base: LabelledSet, shrinkages: list[float | None], gains: Tensor | None = None) -> list[Self]:
         """One space for each shrinkage: that many mean eigenvalues are added to every eigenvalue."""
-        mean = unit(base.features).mean(0)
+        plain = cls(unit(base.features).mean(0), gains=gains)
         if all(shrinkage is None for shrinkage in shrinkages):
-            return [cls(mean) for _ in shrinkages]
-        variances, axes = base.mapped(cls(mean)).within_class_axes()
-        level = variances.mean() + 1e-12
-        return [
-            cls(mean, None if shrinkage is None else axes * (variances / level + shrinkage).rsqrt() @ axes.T)
-            for shrinkage in shrinkages
-        ]
+            return [plain for _ in shrinkages]
+        centred = base.mapped(plain)
+        variances, axes = centred.within_class_axes(None if gains is None else _WHITENED_AXES)
+        variances = variances / (centred.residuals.square().mean() + 1e-12)
+
+        def whitened(shrinkage: float) -> Self:
+            if gains is None:
+                return cls(plain.mean, axes * (variances + shrinkage).rsqrt() @ axes.T)
+            return cls(plain.mean, None, gains, axes.T.contiguous(), (variances / shrinkage + 1).rsqrt())
+
+        return [plain if shrinkage is None else whitened(shrinkage) for shrinkage in shrinkages]
 
     def __call__(self, features: Tensor) -> Tensor:
         """Backbone vectors (..., width) in this space."""
         if self.mean is None:
             return features
-        centred = unit(features) - self.mean
-        return unit(centred if self.whitening is None else centred @ self.whitening)
+        points = unit(features) - self.mean
+        if self.gains is not None:
+            points = self._along_axes(points * self.gains, 1)
+        return unit(points if self.whitening is None else points @ self.whitening)
 
     def colouring(self) -> Tensor | None:
         """The matrix that undoes the whitening."""
+        if self.gains is not None:
+            return self._along_axes(torch.eye(len(self.gains), device=self.gains.device), -1) / self.gains
         return None if self.whitening is None else torch.linalg.inv(self.whitening.double()).float()
 
     def uncentred(self, rays: Tensor) -> Tensor:
@@ -58,3 +78,8 @@ class Space(Record, tag="Space"):
         """The backbone vectors, at unit length, that this space maps to the directions of `points`."""
         colouring = self.colouring()
         return self.uncentred(unit(points if colouring is None else points @ colouring))
+
+    def _along_axes(self, points: Tensor, power: int) -> Tensor:
+        if self.axes is None or self.factors is None:
+            return points
+        return points + (points @ self.axes.T * (self.factors**power - 1)) @ self.axes

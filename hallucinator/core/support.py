@@ -56,7 +56,7 @@ class Support:
 
 @dataclass(frozen=True)
 class Hallucination:
-    """`features` (episodes, classes, n, width), and the linear classifier that the head starts from."""
+    """Synthetic `features` (episodes, classes, n, width), and the linear classifier that the head starts from."""
 
     features: Tensor
     weights: Tensor

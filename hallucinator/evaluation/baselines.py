@@ -14,9 +14,9 @@ from hallucinator.core.metrics import best_seen_offset, per_class_accuracy
 from hallucinator.core.space import Space, unit
 from hallucinator.recipes.tuned import training
 from hallucinator.recipes.tuned.choosing import choose_prior, choose_space
-from hallucinator.recipes.tuned.recipe import Tuned
+from hallucinator.recipes.tuned.folds import Candidate
 from hallucinator.recipes.tuned.settings import ShotSettings, TunedSettings
-from hallucinator.recipes.validation import Validation
+from hallucinator.recipes.untrained.recipe import Untrained
 
 Scorer = Callable[[Tensor, Tensor], tuple[Tensor, Tensor]]
 """From backbone vectors and the unseen classes' semantics, to logits of the seen and of the unseen classes."""
@@ -38,17 +38,18 @@ class Baselines:
 
     def __init__(self, data: Dataset, base: LabelledSet) -> None:
         self._data, self.base = data, base
+        self._start = Untrained.of(data.cache.source).to(data.device)
 
     @cached_property
     def space(self) -> Space:
         """The space that suits nearest-mean classification best."""
-        return Space.fit_each(self.base, [self._tuning_fit.settings.shrinkage])[0]
+        settings = self._tuning_fit.settings
+        gains = training.block_gains(self.base, self._start, settings.inner)
+        return Space.fit_each(self.base, [settings.shrinkage], gains)[0]
 
     def closed_form(self, kind: str) -> Scorer:
         """Nearest direction in the space: to a seen class's mean, or to an unseen class's kernel ridge prior."""
-        data, trial = self._data, self._tuning_fit
-        validation = Validation(data.validation.mapped(trial.space), data.seed)
-        trial = choose_prior(trial, data.tuning.mapped(trial.space), validation, kind, crowding=False)
+        data, trial = self._data, choose_prior(self._tuning_fit, kind, hubness=False).folds[0].tuned
 
         def scorer(space: Space, labelled: LabelledSet) -> Scorer:
             mapped = labelled.mapped(space)
@@ -69,9 +70,9 @@ class Baselines:
         return self._with_offset(trial(*ridges), _eszsl(self.base, kind)(*ridges), kind)
 
     @cached_property
-    def _tuning_fit(self) -> Tuned:
+    def _tuning_fit(self) -> Candidate:
         plain = replace(TunedSettings(), shots=ShotSettings(floor=None))
-        return choose_space(self._data.tuning, self._data.validation, plain, self._data.seed)
+        return choose_space([(self._data.tuning, self._data.validation)], plain, self._start, self._data.seed)
 
     def _with_offset(self, trial: Scorer, final: Scorer, kind: str) -> Scorer:
         data, offset = self._data, 0.0

@@ -11,7 +11,7 @@ from hallucinator.core.labelled import LabelledSet
 from hallucinator.core.space import unit
 from hallucinator.core.support import Support
 from hallucinator.recipes.head import linear_svm
-from hallucinator.recipes.validation import Linear
+from hallucinator.recipes.protocol import Linear
 
 _VALUES_PER_BATCH = 2_500_000  # This many stay in a processor's cache.
 _Z_95 = 1.96
@@ -50,11 +50,6 @@ class Episodes:
             features = torch.nn.functional.embedding(queries.flatten(1), labelled.features)
             results.append((torch.baddbmm(bias[..., None], weights, features.mT).argmax(1) == targets).float().mean(1))
         return torch.cat(results)
-
-
-def nearest_direction(support: Support) -> tuple[Tensor, Tensor]:
-    """The class whose shots' mean has the largest cosine."""
-    return unit(support.means), torch.zeros_like(support.means[..., 0])
 
 
 def nearest_mean(support: Support) -> tuple[Tensor, Tensor]:

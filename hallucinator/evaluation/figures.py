@@ -30,7 +30,7 @@ def embedding(fitter: Fitter, labelled: LabelledSet, episodes: Episodes, seed: i
 
     support = labelled.even_support(episodes.classes[:1], episodes.shots[:1])
     seeds = [seed + place for place in range(len(support.counts))]
-    fakes = fitter.generators.hallucinate(support, _POINTS_PER_CLASS, seeds).features[0]
+    fakes = fitter.recipe.hallucinate(support, _POINTS_PER_CLASS, seeds)[0]
     groups = [
         (labelled.names[number], role, points)
         for place, number in enumerate(episodes.classes[0].tolist()[:10])
@@ -41,8 +41,8 @@ def embedding(fitter: Fitter, labelled: LabelledSet, episodes: Episodes, seed: i
         )
     ]
     vectors = torch.cat([points for *_, points in groups]).cpu().numpy()
-    plane = torch.from_numpy(TSNE(perplexity=20, init="random", random_state=seed).fit_transform(vectors))
-    parts = plane.double().round(decimals=2).split([len(points) for *_, points in groups])
+    layout = torch.from_numpy(TSNE(perplexity=20, init="random", random_state=seed).fit_transform(vectors))
+    parts = layout.double().round(decimals=2).split([len(points) for *_, points in groups])
     return [
         {"label": label, "role": role, "points": part.tolist()}
         for (label, role, _), part in zip(groups, parts, strict=True)

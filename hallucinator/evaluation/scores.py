@@ -2,13 +2,16 @@
 
 import logging
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
+
+from torch import Tensor
 
 from data_cache.cache.contents import Cache
 from data_cache.common.devices import pick_device
 from data_cache.common.errors import InputError
 from data_cache.common.progress import track
+from data_cache.common.torch_state import own_settings
 from hallucinator.core.base_classes import Base
 from hallucinator.core.dataset import Dataset
 from hallucinator.core.labelled import LabelledSet
@@ -18,9 +21,11 @@ from hallucinator.evaluation.baselines import Baselines
 from hallucinator.evaluation.few_shot import Episodes
 from hallucinator.evaluation.figures import accuracy_by_count, embedding
 from hallucinator.fitting.fitter import Fitter
+from hallucinator.fitting.fitters import Fitters
 from hallucinator.model import Model
 from hallucinator.options import FitOn
-from hallucinator.recipes.tuned.recipe import Tuned
+from hallucinator.recipes.head import nearest_direction
+from hallucinator.recipes.untrained.recipe import Untrained
 
 log = logging.getLogger(__name__)
 
@@ -38,55 +43,48 @@ class Protocol:
     seed: int = 0
 
 
-def can_evaluate(cache: Cache, model: Model) -> bool:
-    """Whether `evaluate` has anything to report."""
-    return "test" in model.card or Dataset.of(cache, None, pick_device("cpu")).can_test(model.base_classes)
+def was_trained_on(model: Model, cache: Cache) -> bool:
+    """Whether this cache has the very rows, labels and split that the model was trained on."""
+    vectors = cache.sample_digest()
+    return model.card.get("data") == cache.index.digest() and model.card.get("vectors", vectors) == vectors
 
 
+@own_settings()
 def evaluate(
     cache: Cache, model: Model, protocol: Protocol, device: str = "auto", *, figures: bool = False
 ) -> dict[str, Any]:
-    """Score the test classes that the model was not fitted on, or else give the scores stored before it was."""
-    model.require_same_backbone(cache.source.fingerprint, "the cache")
+    """Score the test classes that the model was not fitted on."""
     target, card = pick_device(device), model.card
     embed_text = model.encoders.embed_text if model.encoders.text_model else None
     data = Dataset.of(cache, embed_text, target, card.get("samples_per_class"), card.get("seed", 0))
-    if not data.can_test(model.base_classes):
-        if "test" not in card:
-            raise InputError(
-                "the cache has fewer than 2 test classes, of 2 rows or more, that the model was not fitted on"
-            )
-        log.info("The model has since been fitted on the test classes: these are the scores taken before that")
-        if protocol != Protocol(seed=card["seed"]):
-            log.warning("Your episode options are not applied; to choose them, train with --fit-on train+val")
-        return {**{k: v for k, v in card["test"].items() if figures or k != "figures"}, "stored": True}
     same_columns = cache.index.attributes is not None and cache.index.attributes.schema == model.schema
     if ATTRIBUTES in data.semantics and not same_columns:
         log.warning("The model was not trained on this cache's attribute columns, so they are not scored")
         data = data.keeping(data.semantics.keys() - {ATTRIBUTES})
-    fit_on: FitOn = "train" if card["fit_on"] == "train" else "train+val"
-    own_data = card["data"] == cache.index.digest()
-    if not own_data:
+    fit_on: FitOn = "train" if card.get("fit_on") == "train" else "train+val"
+    own_data = was_trained_on(model, cache)
+    if model.base_classes and not own_data:
         log.warning("The model was trained on other rows than this cache's, so only its new classes are scored")
-    scores = score(model.fitter.to(target), data, fit_on, protocol, figures=figures, own_data=own_data)
-    return {**scores, "fit_on": card["fit_on"]}
+    scores = _score(model.fitters.to(target), data, fit_on, protocol, figures=figures, own_data=own_data)
+    return {**scores, "fit_on": card.get("fit_on", "nothing")}
 
 
-def score(
-    fitter: Fitter, data: Dataset, fit_on: FitOn, protocol: Protocol, *, figures: bool, own_data: bool = True
+def _score(
+    fitters: Fitters, data: Dataset, fit_on: FitOn, protocol: Protocol, *, figures: bool, own_data: bool
 ) -> dict[str, Any]:
     """Baselines are fitted on `fit_on`. They, and held-out rows, count only in the model's `own_data`."""
-    if (base := fitter.base) is None:
-        raise InputError("a backbone alone has nothing to evaluate; train a model first")
-    test = data.test(base.names)
+    fitter, for_photos = fitters.general, fitters.pick()
+    base = fitter.base or Base.of(data.base(fit_on), fitter.recipe.space)  # Then only SimpleShot's mean is used.
+    known = fitter.base.names if fitter.base else []
+    test = data.test(known)
     if not (shots := test.usual_shots(protocol.shots)):
         raise InputError(f"most test classes have too few rows for {min(protocol.shots)} shots and a query")
     baselines = Baselines(data, data.base(fit_on)) if own_data else None
     result: dict[str, Any] = {
         "fingerprint": data.cache.source.fingerprint,
-        "recipe": "tuned" if isinstance(fitter.generators, Tuned) else "paper",
+        "recipe": for_photos.recipe.name,
         "fit_on": fit_on,
-        "base_classes": len(base.names),
+        "base_classes": len(known),
         "test_classes": len(test.names),
         "seed": protocol.seed,
         "stored": False,
@@ -95,8 +93,8 @@ def score(
         "mixed": {},
     }
     for n_shot in track("Few-shot episodes", shots):
-        result["few_shot"].append(_few_shot(fitter, base, baselines, test, replace(protocol, shots=(n_shot,))))
-    space, seen = fitter.generators.space, data.held_out(base.names if own_data and test.semantics else [])
+        result["few_shot"].append(_few_shot(fitters, base, data, baselines, test, replace(protocol, shots=(n_shot,))))
+    space, seen = fitter.recipe.space, data.held_out(base.names if own_data and test.semantics else [])
     seen_in_space = seen.mapped(space)
     for kind in test.semantics:
         if len((told := test.having([kind])).names) < 2:
@@ -113,7 +111,7 @@ def score(
             )
     if figures:
         labelled, episodes = _draw(test, replace(protocol, shots=(min(shots),)))
-        arguments = (fitter, labelled.mapped(space), episodes, protocol.seed)
+        arguments = (for_photos, labelled.mapped(for_photos.recipe.space), episodes, protocol.seed)
         result["figures"] = {
             "n_shot": min(shots),
             "curve": accuracy_by_count(*arguments),
@@ -131,26 +129,29 @@ def _draw(test: LabelledSet, protocol: Protocol) -> tuple[LabelledSet, Episodes]
 
 
 def _few_shot(
-    fitter: Fitter, base: Base, baselines: Baselines | None, test: LabelledSet, protocol: Protocol
+    fitters: Fitters, base: Base, data: Dataset, baselines: Baselines | None, test: LabelledSet, protocol: Protocol
 ) -> dict[str, Any]:
     raw, episodes = _draw(test, protocol)
-    generators = fitter.generators
-    labelled, fit = raw.mapped(generators.space), partial(fitter.fit, seed=protocol.seed)
-    n_synthetic = generators.head.n_synthetic
-    ours = episodes.accuracies(labelled, fit, (), n_synthetic)
-    others = {}
-    if isinstance(generators, Tuned):
-        others["centre alone"] = episodes.accuracies(labelled, generators.centres)
-        others["space alone"] = episodes.accuracies(labelled, few_shot.nearest_direction)
-    elif baselines is not None:
-        others["space alone"] = episodes.accuracies(raw.mapped(baselines.space), few_shot.nearest_direction)
+    in_space = lru_cache(raw.mapped)
+
+    def accuracies(fitter: Fitter, *kinds: str) -> Tensor:
+        recipe = fitter.recipe
+        return episodes.accuracies(
+            in_space(recipe.space), partial(fitter.fit, seed=protocol.seed), kinds, recipe.n_synthetic
+        )
+
+    recipe, ours = fitters.pick().recipe, accuracies(fitters.pick())
+    others = {name: episodes.accuracies(in_space(recipe.space), linear) for name, linear in recipe.simpler().items()}
+    if "space alone" not in others and baselines is not None and recipe.n_synthetic:
+        others["space alone"] = episodes.accuracies(raw.mapped(baselines.space), nearest_direction)
+    others["no training"] = accuracies(Fitter(Untrained.of(data.cache.source).to(data.device)))
     others["SimpleShot"] = episodes.accuracies(
         raw.mapped(few_shot.simpleshot_space(base.overall_mean)), few_shot.nearest_mean
     )
     others["linear SVM"] = episodes.accuracies(raw, few_shot.svm)
     methods = {
-        f"{OURS} + {kind}": few_shot.summarise(episodes.accuracies(labelled, fit, [kind], n_synthetic))
-        for kind, told in labelled.semantics.items()
+        f"{OURS} + {kind}": few_shot.summarise(accuracies(fitters.general, kind))
+        for kind, told in raw.semantics.items()
         if told.present.all()
     }
     methods[OURS] = few_shot.summarise(ours)

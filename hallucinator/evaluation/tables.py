@@ -23,6 +23,8 @@ class Table:
 def headline(scores: dict[str, Any]) -> str:
     """What was scored."""
     stored = " Taken before the model's last fit, on all classes." if scores["stored"] else ""
+    if scores.get("retrained"):
+        stored = " The model knows the test classes, so this is the same training without them."
     return (
         f"Accuracy in percent on {scores['test_classes']} test classes; recipe {scores['recipe']}, "
         f"fitted on {scores['fit_on']} ({scores['base_classes']} classes).{stored}"

@@ -1,7 +1,7 @@
 """How logits become probabilities and `unknown`, given what each class is known by.
 
 A class known from one shot, from attributes or from the whole base set has scores on a different scale.
-Each quantity here is linear in a few traits of a class's evidence; `calibrating.py` fits them.
+Each quantity here is linear in a few traits of a class's evidence; `training/calibration_fit.py` fits them.
 """
 
 import math
@@ -34,10 +34,10 @@ def traits(support: Support) -> Tensor:
 
 def in_context(class_traits: Tensor, most_ways: int) -> Tensor:
     """(classes, 23): the traits, and how they change as more classes, and more base classes, compete."""
-    crowd = math.log(min(len(class_traits), most_ways)) / 2 - 1
+    log_ways = math.log(min(len(class_traits), most_ways)) / 2 - 1
     new = class_traits[:, IS_BASE + 1 :]
     base_share = class_traits[:, IS_BASE].mean()
-    return torch.cat([class_traits, class_traits * crowd, new * crowd**2, class_traits * base_share], 1)
+    return torch.cat([class_traits, class_traits * log_ways, new * log_ways**2, class_traits * base_share], 1)
 
 
 @dataclass(frozen=True, eq=False)

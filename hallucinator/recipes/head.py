@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from hallucinator.core.records import Record
+from hallucinator.core.space import unit
 from hallucinator.core.support import Hallucination, Support
 from hallucinator.options import HeadKind
 
@@ -23,6 +24,11 @@ class HeadSettings(Record, tag="HeadSettings"):
     penalty: float = 100.0
     steps: int = 3
     kind: HeadKind = "softmax"
+
+
+def nearest_direction(support: Support) -> tuple[Tensor, Tensor]:
+    """The plainest head: the class whose shots' mean has the largest cosine."""
+    return unit(support.means), torch.zeros_like(support.means[..., 0])
 
 
 def fit_head(support: Support, fakes: Hallucination, settings: HeadSettings) -> tuple[Tensor, Tensor]:

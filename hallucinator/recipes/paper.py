@@ -1,6 +1,7 @@
 """The `paper` recipe: AFHN and ZSML as published, on the backbone's raw features."""
 
 from dataclasses import dataclass, field
+from typing import ClassVar
 
 import torch
 from torch import Tensor
@@ -12,7 +13,9 @@ from hallucinator.core.records import Record
 from hallucinator.core.space import Space, unit
 from hallucinator.core.support import SHOTS, Hallucination, Support
 from hallucinator.gan import afhn, zsml
+from hallucinator.recipes.generating import Generating
 from hallucinator.recipes.head import HeadSettings
+from hallucinator.recipes.protocol import Linear
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,15 +30,30 @@ class PaperSettings(Record, tag="PaperSettings"):
 
 
 @dataclass(frozen=True, eq=False)
-class Paper(Record, tag="Paper"):
+class Paper(Generating, Record, tag="Paper"):
     """One generator for shots, and one for each kind of semantics, whose mean unit row is in `usual_rows`."""
+
+    name: ClassVar[str] = "paper"
 
     space: Space
     head: HeadSettings
     networks: dict[str, Mlp]
     usual_rows: dict[str, Tensor]
 
-    def hallucinate(self, support: Support, n: int, seed: Seed) -> Hallucination:
+    @property
+    def head_settings(self) -> HeadSettings:
+        """How the head is fitted."""
+        return self.head
+
+    def augment(self, support: Support, n: int, seed: Seed) -> Tensor:
+        """The generators already work on backbone vectors."""
+        return self.hallucinate(support, n, seed)
+
+    def simpler(self) -> dict[str, Linear]:
+        """The papers' ablations need training of their own."""
+        return {}
+
+    def generate(self, support: Support, n: int, seed: Seed) -> Hallucination:
         """A class with several kinds of evidence draws from their generators in turn.
 
         A base class with semantics is generated from them alone, as ZSML does for seen classes.

@@ -1,17 +1,13 @@
 """Scores on validation classes, by which settings are chosen. Every candidate meets the same episodes."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import torch
-from torch import Tensor
 
 from hallucinator.core.labelled import LabelledSet
 from hallucinator.core.metrics import expected_accuracy, per_class_accuracy
-from hallucinator.core.support import Support
-
-Linear = Callable[[Support], tuple[Tensor, Tensor]]
-"""Makes weights (episodes, classes, width) and biases (episodes, classes)."""
+from hallucinator.recipes.protocol import Linear
 
 _N_WAY = 5
 _MOST_QUERIES = 2500
@@ -20,15 +16,14 @@ _CLASS_DRAWS = 400
 
 @dataclass(frozen=True)
 class Validation:
-    """`labelled` holds the validation classes, in the space of the classifiers to be scored."""
+    """`labelled` holds the validation classes, in the space of the classifiers to be scored.
+
+    `effort` scales the number of episodes, which each of several folds can afford fewer of.
+    """
 
     labelled: LabelledSet
     seed: int
-
-    @property
-    def margin(self) -> float:
-        """The least gain worth leaving a default for. The fewer the classes, the more a gain may be luck."""
-        return 0.02 / len(self.labelled.names)
+    effort: float = 1
 
     def few_shot(
         self, linear: Linear, kinds: Iterable[str] = (), shots: Iterable[int] = (1, 5), effort: float = 1
@@ -39,7 +34,7 @@ class Validation:
         for n_shot in told.usual_shots(shots):
             labelled, random = told.having(rows=n_shot + 1), torch.Generator().manual_seed(self.seed)
             n_classes = len(labelled.names)
-            draws = min(40, max(2, round(effort * _CLASS_DRAWS / n_classes)))
+            draws = max(2, round(self.effort**0.5 * min(40, round(effort * _CLASS_DRAWS / n_classes))))
             classes = torch.arange(n_classes, device=labelled.counts.device).expand(draws, -1)
             rows = labelled.draw_rows(classes, n_shot, random)
             queries = torch.randperm(len(labelled.features), generator=random)[:_MOST_QUERIES].to(rows.device)

@@ -1,6 +1,6 @@
 """Validation episodes of every size and mixture of evidence, run through the code that serves."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from data_cache.common.progress import track
-from hallucinator.core.base_classes import Base
+from hallucinator.core.dataset import Dataset
 from hallucinator.core.labelled import LabelledSet
 from hallucinator.fitting.calibration import traits
 from hallucinator.fitting.fitter import Fitter
@@ -42,31 +42,38 @@ class Trial:
         return 1 / torch.bincount(self.targets, minlength=len(self.traits)).clamp_min(1)
 
 
-def run_trials(fitter: Fitter, base: Base, seen: LabelledSet, unseen: LabelledSet, seed: int) -> list[Trial]:
-    """`seen` holds fresh rows of base classes and `unseen` the validation classes, both in the space."""
-    random = torch.Generator().manual_seed(seed)
+def run_trials(fitters: Sequence[Fitter], folds: Sequence[Dataset]) -> list[Trial]:
+    """The trials of every fold, each through the fitter that was trained on that fold."""
+    jobs = []
+    for fitter, fold in zip(fitters, folds, strict=True):
+        random, space = torch.Generator().manual_seed(fold.seed), fitter.recipe.space
+        seen, unseen = fold.seen_validation.mapped(space), fold.validation.mapped(space)
+        for mixture in _mixtures(unseen):
+            labelled = unseen.having({kind for _, kinds in mixture for kind in kinds}, 1 + max(n for n, _ in mixture))
+            if len(labelled.names) >= 2:
+                jobs.append(_trials(fitter, seen, labelled, mixture, random, _CLASSES_PER_TRIAL // len(folds)))
+    return [trial for job in track("Calibrating", jobs) for trial in job]
+
+
+def _mixtures(unseen: LabelledSet) -> list[list[State]]:
+    """The kinds of classifier to try. In each, the classes take the listed states in turn."""
     shots = unseen.usual_shots(_SHOTS)
     kinds = [(kind,) for kind in unseen.semantics]
     states: list[State] = [(n_shot, ()) for n_shot in shots]
     states += [(n_shot, kind) for kind in kinds for n_shot in (0, *shots[::2])]
     mixtures = [[state] for state in states]
     mixtures += [[(n_shot, ()), (0, kind)] for kind in kinds for n_shot in shots[::2]]
-    mixtures += [[(1, ()), (shots[-1], ())], [state for state in states if state[0] <= 5]]
-
-    trials: list[Trial] = []
-    for mixture in track("Calibrating", mixtures):
-        labelled = unseen.having({kind for _, told in mixture for kind in told}, 1 + max(n for n, _ in mixture))
-        if len(labelled.names) >= 2:
-            trials += _trials(fitter, base, seen, labelled, mixture, random)
-    return trials
+    return [*mixtures, [(1, ()), (shots[-1], ())], [state for state in states if state[0] <= 5]]
 
 
 def _trials(
-    fitter: Fitter, base: Base, seen: LabelledSet, labelled: LabelledSet, mixture: list[State], random: torch.Generator
+    fitter: Fitter, seen: LabelledSet, labelled: LabelledSet, mixture: list[State], random: torch.Generator, budget: int
 ) -> Iterator[Trial]:
-    device, head = labelled.counts.device, fitter.generators.head
+    """`seen` holds fresh rows of base classes, and `labelled` validation classes. `budget` is in classes a trial."""
+    assert fitter.base is not None
+    base, device = fitter.base, labelled.counts.device
     sizes = sorted({min(n_way, len(labelled.names)) for n_way in _WAYS})
-    budget = _CLASSES_PER_TRIAL * 100 // max(100, head.n_synthetic * head.steps)
+    budget = budget * 100 // max(100, fitter.recipe.n_synthetic**2 // 40)
     beside_base = sorted({min(_FEW_NEW_CLASSES, sizes[-1]), sizes[-1]}) if seen.names else []
     for n_way, with_base in [*((size, False) for size in sizes), *((size, True) for size in beside_base)]:
         states = [mixture[place % len(mixture)] for place in range(n_way)]

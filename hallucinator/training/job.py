@@ -2,7 +2,8 @@
 
 import hashlib
 import logging
-from dataclasses import dataclass, field, replace
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field, replace
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -11,36 +12,42 @@ import torch
 
 from data_cache.cache.contents import Cache
 from data_cache.cache.hdf5 import read_cache
-from data_cache.common.bundle import check_folder_target, read_manifest
+from data_cache.common.bundle import check_folder_target, earlier_manifest, is_up_to_date, job_id
 from data_cache.common.devices import pick_device
 from data_cache.common.errors import InputError
+from data_cache.common.replacing import other_work, share_most_classes
+from data_cache.common.torch_state import own_settings
 from hallucinator.core.base_classes import Base
 from hallucinator.core.dataset import Dataset
 from hallucinator.core.labelled import LabelledSet
+from hallucinator.core.records import dump
 from hallucinator.core.support import ATTRIBUTES, DESCRIPTIONS
-from hallucinator.evaluation.scores import Protocol, score
+from hallucinator.encoders import Encoders
 from hallucinator.fitting.calibration import Calibration
-from hallucinator.fitting.fitter import Fitter, Generators
-from hallucinator.model import Encoders, Model
+from hallucinator.fitting.fitter import Fitter
+from hallucinator.fitting.fitters import Fitters, Task
+from hallucinator.model import Model
 from hallucinator.options import DEFAULT_TEXT_MODEL, FitOn
-from hallucinator.recipes import paper
-from hallucinator.recipes.paper import PaperSettings
-from hallucinator.recipes.tuned import training
-from hallucinator.recipes.tuned.choosing import choose
+from hallucinator.recipes import training
 from hallucinator.recipes.tuned.settings import TunedSettings
+from hallucinator.recipes.untrained.recipe import Untrained
 from hallucinator.training.calibration_episodes import run_trials
 from hallucinator.training.calibration_fit import calibrate
+from hallucinator.training.comparison import compare, verdict
+from hallucinator.training.folds import cross_fitting_folds
 
 log = logging.getLogger(__name__)
 
-Recipe = TunedSettings | PaperSettings
+_MOST_KEPT_ROWS = 6000  # The untrained recipe refits on the base classes' rows each time that they are included.
+_SCREEN_ROWS_PER_CLASS = 5
+_TOO_LITTLE = "training needs 4 classes with 2 photos each"
 
 
 @dataclass(frozen=True)
 class TrainOptions:
     """`fit_on` None is `train+val` with a given split and `all` with a seeded one."""
 
-    recipe: Recipe = field(default_factory=TunedSettings)
+    recipe: training.Settings = field(default_factory=TunedSettings)
     fit_on: FitOn | None = None
     samples_per_class: int | None = None
     text_model: str = DEFAULT_TEXT_MODEL
@@ -48,94 +55,118 @@ class TrainOptions:
 
 
 def train_to(
-    cache_path: Path, output: Path, options: TrainOptions, device: str = "auto", *, if_changed: bool = False
-) -> None:
+    cache_path: Path,
+    output: Path,
+    options: TrainOptions,
+    device: str = "auto",
+    *,
+    if_changed: bool = False,
+    overwrite: bool = False,
+) -> Model:
     """Train from a file to a folder, where an earlier model stays whole until the new one is."""
     check_folder_target(output, "model")
     cache = read_cache(cache_path)
+    if not overwrite and (earlier := earlier_manifest(output, "model")):
+        known = earlier["summary"]["base_classes"]
+        if not share_most_classes(known, cache.index.class_names):
+            raise other_work(output, "a model of other classes", known)
     with cache_path.open("rb") as file:
-        job = hashlib.file_digest(file, "sha256")
-    job.update(repr((options, version("feature-hallucinator"))).encode())
-    if (
-        if_changed
-        and (output / "model.json").exists()
-        and read_manifest(output, "model")["card"].get("job") == job.hexdigest()
-    ):
-        log.info("%s is up to date", output)
-        return
-    model = train(cache, options, device)
-    replace(model, card={**model.card, "job": job.hexdigest()}).save(output)
+        job = job_id(hashlib.file_digest(file, "sha256").digest(), options, version("feature-hallucinator"))
+    if not (if_changed and is_up_to_date(output, "model", job)):
+        model = train(cache, options, device)
+        replace(model, card={**model.card, "job": job}).save(output)
+    return Model.load(output, device)
 
 
+@own_settings(gradients=True)
 def train(cache: Cache, options: TrainOptions, device: str = "auto") -> Model:
-    """A model of the cache. Test classes and held-out rows have no say in any choice."""
-    target = pick_device(device)
-    encoders = Encoders(cache.source, options.text_model if cache.index.descriptions else None, device)
-    data = _trainable(Dataset.of(cache, encoders.embed_text, target, options.samples_per_class, options.seed))
-    if DESCRIPTIONS not in data.semantics:
-        encoders = Encoders(cache.source, None, device)
-    schema = cache.index.attributes.schema if cache.index.attributes and ATTRIBUTES in data.semantics else None
-    fit_on = options.fit_on or ("train+val" if cache.index.split_given else "all")
+    """A model of the cache. Held-out rows, and any test classes that it is not fitted on, have no say in it."""
+    target, index = pick_device(device), cache.index
+    encoders = Encoders(cache.source, options.text_model if index.descriptions else None, device)
+    data = Dataset.of(cache, encoders.embed_text, target, options.samples_per_class, options.seed)
+    fit_on = options.fit_on or ("train+val" if index.split_given else "all")
+    must_earn = training.must_earn_its_place(options.recipe)
+    folds = [fold for fold in (cross_fitting_folds(data, fit_on) if must_earn else [data]) if _is_trainable(fold)]
+    if not (folds or must_earn):
+        raise InputError(f"{_TOO_LITTLE}, 2 of them training and 2 validation classes; add photos")
+    kinds, folds = _usable_semantics(data, folds)
+    if not (base := data.keeping(kinds).base(fit_on)).names:
+        raise InputError(f"the split has no {fit_on} classes to fit on")
 
     with torch.random.fork_rng([target] if target.type == "cuda" else []):
         torch.manual_seed(options.seed)
-        recipe, scores = options.recipe, dict[str, float]()
-        generators: Generators
-        if isinstance(recipe, TunedSettings):
-            generators, scores = choose(data.tuning, data.validation, recipe, options.seed)
-            recipe = generators.settings
-        else:
-            generators = paper.fit(data.tuning, recipe)
-        calibration = _calibrate(generators, data)
-        card: dict[str, Any] = {
-            "recipe": "tuned" if isinstance(recipe, TunedSettings) else "paper",
-            "fit_on": fit_on,
-            "samples_per_class": options.samples_per_class,
-            "seed": options.seed,
-            "data": cache.index.digest(),
-            "validation": {stage: round(100 * value, 2) for stage, value in scores.items()},
+        fitters, findings = _fit(folds, base, options, Untrained.of(cache.source).to(target))
+    card = {
+        "fit_on": fit_on,
+        "samples_per_class": options.samples_per_class,
+        "seed": options.seed,
+        "settings": dump(options.recipe, "settings", {}),
+        "data": index.digest(),
+        "vectors": cache.sample_digest(),
+        **findings,
+    }
+    schema = index.attributes.schema if index.attributes and ATTRIBUTES in kinds else None
+    return Model(
+        fitters.to("cpu"), encoders if DESCRIPTIONS in kinds else Encoders(cache.source, None, device), schema, card
+    )
+
+
+def _fit(
+    folds: Sequence[Dataset], base: LabelledSet, options: TrainOptions, start: Untrained
+) -> tuple[Fitters, dict[str, Any]]:
+    """The fitters for the base classes, and what validation found."""
+    if not folds:
+        return Fitters(_untrained(start, base)), {"verdict": f"The model is untrained, since {_TOO_LITTLE}."}
+    chosen = training.choose(options.recipe, [(fold.tuning, fold.validation) for fold in folds], start, options.seed)
+    tried = [Fitter(each, Base.of(fold.tuning, each.space)) for each, fold in zip(chosen.recipes, folds, strict=True)]
+    calibration = _calibrate(tried, folds)
+    findings: dict[str, Any] = {"validation": {stage: round(100 * score, 2) for stage, score in chosen.scores.items()}}
+
+    for_photos: dict[Task, Fitter] = {}
+    if training.must_earn_its_place(options.recipe):
+        calibrated = [replace(fitter, calibration=calibration) for fitter in tried]
+        comparisons = compare(folds, calibrated, [_untrained(start, fold.tuning) for fold in folds])
+        findings |= {
+            "comparison": {task: asdict(c) for task, c in comparisons.items()},
+            "verdict": verdict(comparisons),
         }
-        if fit_on == "all" and data.can_test([]):
-            log.info("Scoring the test classes before they join the base classes")
-            fitter = _refit(data.base("train+val"), recipe, calibration)
-            card["test"] = score(fitter, data, "train+val", Protocol(seed=options.seed), figures=True)
-        return Model(_refit(data.base(fit_on), recipe, calibration).to("cpu"), encoders, schema, card)
+        for_photos = {"new classes": Fitter(start), "base classes": _untrained(start, base)}
+        won = [task for task, comparison in comparisons.items() if comparison.training_wins]
+        if not (won or base.semantics):
+            return Fitters(for_photos["base classes"]), findings
+        for_photos = {task: fitter for task, fitter in for_photos.items() if task not in won}
+
+    log.info("Fitting on %d base classes", len(base.names))
+    recipe = training.fit(chosen.settings, base, start)
+    screen = _untrained(start, base, _SCREEN_ROWS_PER_CLASS) if start.knows_its_backbone else None
+    return Fitters(Fitter(recipe, Base.of(base, recipe.space), calibration), for_photos, screen), findings
 
 
-def _trainable(data: Dataset) -> Dataset:
-    """Refuse too few classes or photos, and drop a kind of semantics that too few classes have."""
-    index = data.cache.index
-    n_train, n_val = len(index.classes("train")), len(index.classes("val"))
-    if min(n_train, n_val) < 2:
-        raise InputError(
-            f"training needs at least 2 training and 2 validation classes, and there are {n_train} and {n_val}; "
-            "with fewer than 4 classes use `hallucinate classify --examples`, which needs no training"
-        )
-    for name, labelled in (("training", data.tuning), ("validation", data.validation)):
-        if not labelled.usual_shots([1]):
-            raise InputError(
-                f"training needs at least 2 photos in most {name} classes, and {int((labelled.counts > 1).sum())} of "
-                f"{len(labelled.names)} have as many; add photos, or use `hallucinate classify --examples`"
-            )
-    groups = (data.tuning, data.validation)
-    kinds = [kind for kind in data.semantics if all(len(labelled.having([kind], 2).names) >= 2 for labelled in groups)]
-    for kind in sorted(data.semantics.keys() - kinds):
-        log.warning("Leaving out %s: at least 2 training and 2 validation classes must have them", kind)
-    if not kinds:
-        log.warning("With no attributes or descriptions, only the few-shot generator is trained")
-    return data if len(kinds) == len(data.semantics) else data.keeping(kinds)
+def _untrained(recipe: Untrained, base: LabelledSet, rows_per_class: int | None = None) -> Fitter:
+    kept = base.thinned(rows_per_class or max(_SCREEN_ROWS_PER_CLASS, _MOST_KEPT_ROWS // len(base.names)))
+    return Fitter(recipe, Base.of(replace(kept, semantics={}), recipe.space, keep_rows=True))
 
 
-def _calibrate(generators: Generators, data: Dataset) -> Calibration:
-    space = generators.space
-    seen, unseen = data.seen_validation.mapped(space), data.validation.mapped(space)
-    trials = run_trials(Fitter(generators), Base.of(data.tuning, space), seen, unseen, data.seed)
+def _is_trainable(fold: Dataset) -> bool:
+    return bool(fold.tuning.usual_shots([1]) and fold.validation.usual_shots([1]))
+
+
+def _usable_semantics(data: Dataset, folds: Sequence[Dataset]) -> tuple[list[str], list[Dataset]]:
+    """The kinds of semantics that enough classes have, and the folds that can validate all of them."""
+    kinds = []
+    for kind in data.semantics:
+        able = [f for f in folds if all(len(group.having([kind], 2).names) >= 2 for group in (f.tuning, f.validation))]
+        if able:
+            kinds, folds = [*kinds, kind], able
+        else:
+            log.warning("Leaving out %s: at least 2 training and 2 validation classes must have them", kind)
+    if folds and not kinds:
+        log.info("With no attributes or descriptions, only the few-shot generator is trained")
+    return kinds, [fold if len(kinds) == len(data.semantics) else fold.keeping(kinds) for fold in folds]
+
+
+def _calibrate(fitters: Sequence[Fitter], folds: Sequence[Dataset]) -> Calibration:
+    trials = run_trials(fitters, folds)
     if not all(trial.logits.isfinite().all() for trial in trials):
         raise InputError("training diverged on these vectors; use --recipe tuned")
-    return calibrate(trials, len(unseen.features)).to(data.device)
-
-
-def _refit(base: LabelledSet, recipe: Recipe, calibration: Calibration) -> Fitter:
-    log.info("Fitting on %d base classes", len(base.names))
-    generators = training.fit(base, recipe) if isinstance(recipe, TunedSettings) else paper.fit(base, recipe)
-    return Fitter(generators, Base.of(base, generators.space), calibration)
+    return calibrate(trials, sum(len(fold.validation.features) for fold in folds)).to(folds[0].device)

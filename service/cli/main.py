@@ -2,15 +2,16 @@
 
 import io
 import logging
+import os
 import sys
 
 from typer import Typer
 
-from data_cache import commands as cache
+from data_cache.common.devices import cores
 from data_cache.common.errors import InputError, first_line
-from extractor import commands as extractor
-from hallucinator import commands as hallucinator
-from service import commands as joined
+from data_cache.common.names import printable
+from service.cli import classifying, data, serving, training
+from service.cli.signatures import for_typer
 
 app = Typer(
     help="Add a class to an image classifier from a few photos, an attribute row or a sentence.",
@@ -20,33 +21,53 @@ app = Typer(
     pretty_exceptions_enable=False,
 )
 for command in (
-    joined.demo,
-    joined.build,
-    extractor.pretrain,
-    extractor.extract,
-    cache.import_,
-    cache.inspect,
-    hallucinator.train,
-    hallucinator.evaluate,
-    joined.classify,
-    joined.serve,
+    classifying.classify,
+    serving.serve,
+    training.build,
+    data.extract,
+    data.import_,
+    training.train,
+    training.evaluate,
+    data.pretrain,
+    data.inspect,
+    serving.demo,
 ):
-    app.command(command.__name__.rstrip("_"))(command)
+    app.command(command.__name__.rstrip("_"))(for_typer(command))
 
 
-def main() -> None:
-    """Run a command, with progress on stderr and one line for any error that is not a bug."""
+class _PrintableFormatter(logging.Formatter):
+    """Messages quote users' file and class names, which must not steer the terminal."""
+
+    def formatMessage(self, record: logging.LogRecord) -> str:
+        return printable(super().formatMessage(record))
+
+
+@app.callback()
+def _configure_process() -> None:
+    # The library leaves process-wide settings to its caller, which here is this program.
+    handler = logging.StreamHandler()
+    handler.setFormatter(_PrintableFormatter())
     for package in ("data_cache", "extractor", "hallucinator", "service"):
         logger = logging.getLogger(package)
-        logger.addHandler(logging.StreamHandler())
+        logger.addHandler(handler)
         logger.setLevel(logging.INFO)
         logger.propagate = False
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # A class's name may be beyond the terminal's encoding.
+    os.environ.setdefault("HF_HUB_VERBOSITY", "error")
+    os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
+    if not sys.stderr.isatty():
+        os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
+    if cores() < (os.cpu_count() or 1):
+        os.environ.setdefault("OMP_NUM_THREADS", str(cores()))  # torch counts the host's cores, not the container's.
+
+
+def main() -> None:
+    """Run a command, with progress on stderr and one line for any error that is not a bug."""
     try:
         app(prog_name="hallucinate")
     except InputError as error:
-        sys.exit(f"Error: {' '.join(str(error).splitlines())}")
+        sys.exit(printable(f"Error: {error}"))
     except OSError as error:
         place = f"{error.filename}: " if error.filename else ""
-        sys.exit(f"Error: {place}{error.strerror or first_line(error)}")
+        sys.exit(printable(f"Error: {place}{error.strerror or first_line(error)}"))

@@ -1,8 +1,9 @@
 """Choosing every setting of the `tuned` recipe on validation classes."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import cache
 from typing import Any
 
 import torch
@@ -11,19 +12,24 @@ from data_cache.common.progress import progress
 from hallucinator.core.labelled import LabelledSet
 from hallucinator.core.space import Space, unit
 from hallucinator.core.support import SHOTS
-from hallucinator.fitting.fitter import Fitter
-from hallucinator.recipes.head import HeadSettings
+from hallucinator.recipes.head import HeadSettings, nearest_direction
 from hallucinator.recipes.tuned import training
+from hallucinator.recipes.tuned.folds import Candidate, Fold
 from hallucinator.recipes.tuned.recipe import Tuned
 from hallucinator.recipes.tuned.search import search
-from hallucinator.recipes.tuned.settings import PriorSettings, ShotSettings, TunedSettings
+from hallucinator.recipes.tuned.settings import PriorSettings, TunedSettings
+from hallucinator.recipes.untrained.recipe import Untrained
 from hallucinator.recipes.validation import Validation
 
 log = logging.getLogger(__name__)
 
+RawFolds = Sequence[tuple[LabelledSet, LabelledSet]]
+"""Each fold's training and validation classes, as backbone vectors."""
+
 _SHRINKAGES: list[float | None] = [None, 10, 3, 1, 0.3]
-_CROWDING: dict[str, list[Any]] = {"crowding": [0, 0.1, 0.2, 0.3, 0.5], "sharpness": [5, 10]}
-_SHOT_GRID: dict[str, list[Any]] = {"floor": [None, 3, 1, 0.3, 0.1], **_CROWDING, "pull": [0, 0.3, 0.6]}
+_BLOCK_GRID: dict[str, list[Any]] = {"shrinkage": [None, 100, 30, 10, 3, 1], "inner": [0.05, 0.3, 1, 3]}
+_HUBNESS: dict[str, list[Any]] = {"hubness": [0, 0.1, 0.2, 0.3, 0.5], "sharpness": [5, 10]}
+_SHOT_GRID: dict[str, list[Any]] = {"floor": [None, 3, 1, 0.3, 0.1], **_HUBNESS, "pull": [0, 0.3, 0.6]}
 _KERNEL_GRID: dict[str, list[Any]] = {
     "unevenness": [1, 3],
     "by_angle": [False, True],
@@ -33,139 +39,146 @@ _KERNEL_GRID: dict[str, list[Any]] = {
 }
 _FEWEST_COLUMNS_FOR_ANGLES = 8
 _PRIOR_WEIGHTS = [0.1, 0.3, 0.6, 1, 1.5, 2.5]
+_FEWEST_CLASSES_TO_REFINE = 20
 _REFINER_STOPS = (25, 50, 100, 200, 300, 450, 600)
 _PATIENCE = 3
 _PENALTIES = [1000, 300, 100, 30, 10]
 _COUNTS = [20, 60]
 
 
-def choose(
-    raw: LabelledSet, raw_validation: LabelledSet, start: TunedSettings, seed: int
-) -> tuple[Tuned, dict[str, float]]:
-    """Generators fitted on `raw` with the best settings, and the validation score after each stage."""
-    log.info("Choosing the space and the centre on %d validation classes", len(raw_validation.names))
-    tuned = choose_space(raw, raw_validation, start, seed)
-    base, validation = raw.mapped(tuned.space), Validation(raw_validation.mapped(tuned.space), seed)
-    scores = {"space": validation.few_shot(lambda support: (unit(support.means), 0 * support.means[..., 0]))}
+def choose(raw: RawFolds, settings: TunedSettings, start: Untrained, seed: int) -> tuple[list[Tuned], dict[str, float]]:
+    """The recipe fitted on each fold with the best settings, and the validation score after each stage."""
+    log.info("Choosing settings on %d validation classes", sum(len(validation.names) for _, validation in raw))
+    best = choose_space(raw, settings, start, seed)
+    scores = {"space": best.mean(lambda fold: fold.validation.few_shot(nearest_direction))}
 
-    def few_shot(candidate: Tuned) -> float:
-        return validation.few_shot(candidate.centres)
+    shots = search(settings.shots, _SHOT_GRID, lambda each: _few_shot(best.with_settings(shots=each)), best.margin)
+    best = best.with_settings(shots=shots)
+    scores["closed-form centre"] = _few_shot(best)
+    best, steps = _choose_refiner(best, SHOTS, _few_shot)
+    best = best.with_settings(shots=replace(shots, steps=steps))
+    scores["learnt centre"] = _few_shot(best)
+    for kind in raw[0][0].semantics:
+        best = _choose_semantics(best, kind, scores)
 
-    shots = search(start.shots, _SHOT_GRID, lambda each: few_shot(_with_shots(tuned, each)), validation.margin)
-    tuned = _with_shots(tuned, shots)
-    scores["closed-form centre"] = few_shot(tuned)
-    tuned, steps = _choose_refiner(tuned, base, SHOTS, few_shot, validation.margin)
-    tuned = _with_shots(tuned, replace(shots, steps=steps))
-    scores["learnt centre"] = few_shot(tuned)
-    for kind in base.semantics:
-        tuned = _choose_semantics(tuned, base, validation, kind, scores)
-
-    labelled = validation.labelled.having(rows=2)
-    radius = min(0.99, max(0.01, float(labelled.residuals.square().sum(1).mean().sqrt())))
-    tuned = training.with_spreads(_with(tuned, length=(1 - radius**2) ** 0.5, radius=radius), base)
-    scores["spread's likeness to real classes"] = _likeness(tuned, labelled)
-    tuned = _with(tuned, head=_choose_head(tuned, validation))
-    scores["with hallucination"] = validation.few_shot(Fitter(tuned).fit)
-    return tuned, scores
+    # Adversarial training moves no score enough to sway a choice, so several folds make do with where it starts.
+    radius = min(0.99, max(0.01, best.mean(_radius)))
+    best = best.with_settings(length=(1 - radius**2) ** 0.5, radius=radius)
+    best = best.refitted(lambda fold: training.with_spreads(fold.tuned, fold.base, adversarial=len(raw) == 1))
+    scores["spread's likeness to real classes"] = best.mean(_likeness)
+    best = best.with_settings(head=_choose_head(best))
+    scores["with hallucination"] = best.mean(lambda fold: fold.validation.few_shot(fold.tuned.fit))
+    return [fold.tuned for fold in best.folds], scores
 
 
-def choose_space(raw: LabelledSet, raw_validation: LabelledSet, start: TunedSettings, seed: int) -> Tuned:
+def choose_space(raw: RawFolds, settings: TunedSettings, start: Untrained, seed: int) -> Candidate:
     """The closed form in the space that suits few-shot episodes best."""
-    spaces = dict(zip(_SHRINKAGES, Space.fit_each(raw, _SHRINKAGES), strict=True))
+    grid = _BLOCK_GRID if len(start.blocks) > 1 else {"shrinkage": _SHRINKAGES}
 
-    def fitted(settings: TunedSettings) -> Tuned:
-        return training.closed_form(raw.mapped(spaces[settings.shrinkage]), spaces[settings.shrinkage], settings)
+    @cache
+    def spaces(inner: float) -> list[dict[float | None, Space]]:
+        each = [Space.fit_each(base, grid["shrinkage"], training.block_gains(base, start, inner)) for base, _ in raw]
+        return [dict(zip(grid["shrinkage"], fitted, strict=True)) for fitted in each]
 
-    def score(settings: TunedSettings) -> float:
-        candidate = fitted(settings)
-        return Validation(raw_validation.mapped(candidate.space), seed).few_shot(candidate.centres)
+    def fitted(tried: TunedSettings) -> Candidate:
+        folds = []
+        for (base, validation), by_shrinkage in zip(raw, spaces(tried.inner), strict=True):
+            mapped = base.mapped(space := by_shrinkage[tried.shrinkage])
+            tuned = training.closed_form(mapped, space, tried)
+            folds.append(Fold(tuned, mapped, Validation(validation.mapped(space), seed, 1 / len(raw))))
+        return Candidate(folds)
 
-    return fitted(search(start, {"shrinkage": _SHRINKAGES}, score, Validation(raw_validation, seed).margin))
+    return fitted(search(settings, grid, lambda tried: _few_shot(fitted(tried)), fitted(settings).margin))
 
 
-def choose_prior(tuned: Tuned, base: LabelledSet, validation: Validation, kind: str, *, crowding: bool = True) -> Tuned:
-    """`tuned` with the closed-form prior that suits zero-shot classification best."""
-    grid = _KERNEL_GRID | (_CROWDING if crowding else {})
+def choose_prior(best: Candidate, kind: str, *, hubness: bool = True) -> Candidate:
+    """`best` with the closed-form prior that suits zero-shot classification best."""
+    grid = _KERNEL_GRID | (_HUBNESS if hubness else {})
     start = PriorSettings()
-    if base.semantics[kind].values.shape[1] < _FEWEST_COLUMNS_FOR_ANGLES:
+    if best.folds[0].base.semantics[kind].values.shape[1] < _FEWEST_COLUMNS_FOR_ANGLES:
         del grid["by_angle"]
     else:
         start = replace(start, by_angle=True)
 
-    def fitted(settings: PriorSettings) -> Tuned:
-        prior = training.fit_prior(base, kind, settings)[0]
-        return _with_prior(replace(tuned, priors={**tuned.priors, kind: prior}), kind, settings)
+    def fitted(settings: PriorSettings) -> Candidate:
+        def with_prior(fold: Fold) -> Tuned:
+            prior = training.fit_prior(fold.base, kind, settings)[0]
+            return replace(fold.tuned, priors={**fold.tuned.priors, kind: prior})
 
-    return fitted(
-        search(start, grid, lambda each: validation.zero_shot(fitted(each).centres, kind), validation.margin, 3)
-    )
+        return best.refitted(with_prior).with_prior(kind, settings)
+
+    return fitted(search(start, grid, lambda each: _zero_shot(fitted(each), kind), best.margin, 3))
 
 
-def _choose_semantics(
-    tuned: Tuned, base: LabelledSet, validation: Validation, kind: str, scores: dict[str, float]
-) -> Tuned:
-    def zero_shot(candidate: Tuned) -> float:
-        return validation.zero_shot(candidate.centres, kind)
+def _few_shot(candidate: Candidate, kinds: Sequence[str] = ()) -> float:
+    return candidate.mean(lambda fold: fold.validation.few_shot(fold.tuned.centres, kinds))
 
+
+def _zero_shot(candidate: Candidate, kind: str) -> float:
+    return candidate.mean(lambda fold: fold.validation.zero_shot(fold.tuned.centres, kind))
+
+
+def _choose_semantics(best: Candidate, kind: str, scores: dict[str, float]) -> Candidate:
     def with_shots(settings: PriorSettings) -> float:
-        return validation.few_shot(_with_prior(tuned, kind, settings).centres, [kind])
+        return _few_shot(best.with_prior(kind, settings), [kind])
 
-    tuned = choose_prior(tuned, base, validation, kind)
-    scores[f"{kind}, closed form"] = zero_shot(tuned)
-    tuned, steps = _choose_refiner(tuned, base, kind, zero_shot, validation.margin)
-    scores[f"{kind}, learnt"] = zero_shot(tuned)
-    settings = search(replace(tuned.settings.priors[kind], steps=steps), {"weight": _PRIOR_WEIGHTS}, with_shots, 0)
+    best = choose_prior(best, kind)
+    scores[f"{kind}, closed form"] = _zero_shot(best, kind)
+    best, steps = _choose_refiner(best, kind, lambda candidate: _zero_shot(candidate, kind))
+    scores[f"{kind}, learnt"] = _zero_shot(best, kind)
+    settings = search(replace(best.settings.priors[kind], steps=steps), {"weight": _PRIOR_WEIGHTS}, with_shots, 0)
     scores[f"shots and {kind}"] = with_shots(settings)
-    return _with_prior(tuned, kind, settings)
+    return best.with_prior(kind, settings)
 
 
-def _choose_refiner(
-    tuned: Tuned, base: LabelledSet, kind: str, score: Callable[[Tuned], float], margin: float
-) -> tuple[Tuned, int]:
-    """Train a refiner and keep its best stop. Step zero, the closed form, has to be beaten by `margin`."""
-    refiner, steps = training.refine(tuned, base, kind, _REFINER_STOPS[-1])
-    best, best_step, best_score, misses = tuned, 0, score(tuned) + margin, 0
+def _choose_refiner(plain: Candidate, kind: str, score: Callable[[Candidate], float]) -> tuple[Candidate, int]:
+    """Train a refiner on each fold, and keep the best stop. Step zero, the closed form, must be beaten by a margin."""
+    if len(plain.folds[0].base.names) < _FEWEST_CLASSES_TO_REFINE:
+        return plain, 0
+    trainings = [training.refine(fold.tuned, fold.base, kind, _REFINER_STOPS[-1]) for fold in plain.folds]
+    best, best_step, best_score, misses = plain, 0, score(plain) + plain.margin, 0
     with progress(f"Centre from {kind}", _REFINER_STOPS[-1]) as advance:
-        for step in steps:
+        for step, *_ in zip(*(steps for _, steps in trainings), strict=True):
             advance(1)
             if step in _REFINER_STOPS:
-                candidate = replace(tuned, refiners={**tuned.refiners, kind: refiner.frozen()})
-                if (found := score(candidate)) > best_score:
-                    best, best_step, best_score, misses = candidate, step, found, 0
+                folds = [
+                    replace(fold, tuned=replace(fold.tuned, refiners={**fold.tuned.refiners, kind: refiner.frozen()}))
+                    for fold, (refiner, _) in zip(plain.folds, trainings, strict=True)
+                ]
+                if (found := score(Candidate(folds))) > best_score:
+                    best, best_step, best_score, misses = Candidate(folds), step, found, 0
                 elif (misses := misses + 1) == _PATIENCE:
                     break
     return best, best_step
 
 
-def _choose_head(tuned: Tuned, validation: Validation) -> HeadSettings:
-    def score(head: HeadSettings) -> float:
-        fit = Fitter(_with(tuned, head=head)).fit
-        scores = [validation.few_shot(fit, shots=(1, 5, 15), effort=0.5)]
-        scores += [validation.zero_shot(fit, kind) for kind in tuned.priors]
+def _choose_head(best: Candidate) -> HeadSettings:
+    def fold_score(fold: Fold) -> float:
+        scores = [fold.validation.few_shot(fold.tuned.fit, shots=(1, 5, 15), effort=0.5)]
+        scores += [fold.validation.zero_shot(fold.tuned.fit, kind) for kind in fold.tuned.priors]
         return sum(scores) / len(scores)
 
-    head = search(tuned.head, {"penalty": _PENALTIES}, score, validation.margin)
-    return search(head, {"n_synthetic": _COUNTS}, score, 0.002 + validation.margin)  # More costs time.
+    def score(head: HeadSettings) -> float:
+        return best.with_settings(head=head).mean(fold_score)
+
+    head = search(best.settings.head, {"penalty": _PENALTIES}, score, best.margin)
+    return search(head, {"n_synthetic": _COUNTS}, score, 0.002 + best.margin)  # More costs time.
 
 
-def _likeness(tuned: Tuned, labelled: LabelledSet) -> float:
+def _radius(fold: Fold) -> float:
+    """How far the photos of a validation class are from its mean."""
+    return float(fold.validation.labelled.having(rows=2).residuals.square().sum(1).mean().sqrt())
+
+
+def _likeness(fold: Fold) -> float:
     """The cosine between the covariance of hallucinated scatter and that of real validation classes."""
-    spread = tuned.spreads[SHOTS]
-    centres = unit(labelled.means) * labelled.means.shape[1] ** 0.5
-    noise = torch.randn(len(centres), 4000 // len(centres), spread.noise_width, device=centres.device)
-    fake, real = (
-        unit((each.T @ each).flatten()) for each in (spread.scatter(centres, noise).flatten(0, 1), labelled.residuals)
-    )
-    return float(fake @ real)
+    spread, labelled = fold.tuned.spreads[SHOTS], fold.validation.labelled.having(rows=2)
+    centres, real = unit(labelled.means) * labelled.means.shape[1] ** 0.5, labelled.residuals
+    draws = round(4000 * fold.validation.effort) // len(centres)
+    noise = torch.randn(len(centres), draws, spread.noise_width, device=centres.device)
+    fake = spread.scatter(centres, noise).flatten(0, 1)
+    return float((fake @ real.T).square().sum() / ((fake @ fake.T).norm() * _gram_norm(real)).clamp_min(1e-20))
 
 
-def _with(tuned: Tuned, **changes: Any) -> Tuned:
-    return replace(tuned, settings=replace(tuned.settings, **changes))
-
-
-def _with_shots(tuned: Tuned, settings: ShotSettings) -> Tuned:
-    return _with(tuned, shots=settings)
-
-
-def _with_prior(tuned: Tuned, kind: str, settings: PriorSettings) -> Tuned:
-    return _with(tuned, priors={**tuned.settings.priors, kind: settings})
+def _gram_norm(rows: torch.Tensor) -> torch.Tensor:
+    return (rows @ rows.T if len(rows) < rows.shape[1] else rows.T @ rows).norm()

@@ -1,7 +1,8 @@
 """The trained generators of the `tuned` recipe."""
 
 from dataclasses import dataclass, replace
-from typing import Self
+from functools import cached_property
+from typing import ClassVar, Self
 
 import torch
 from torch import Tensor
@@ -10,7 +11,9 @@ from hallucinator.core.networks import Seed, seeded_noise
 from hallucinator.core.records import Record
 from hallucinator.core.space import Space, unit
 from hallucinator.core.support import SHOTS, Hallucination, Support
-from hallucinator.recipes.head import HeadSettings
+from hallucinator.recipes.generating import Generating
+from hallucinator.recipes.head import HeadSettings, nearest_direction
+from hallucinator.recipes.protocol import Linear
 from hallucinator.recipes.tuned.centre import Refiner, Shrinker, refiner_condition
 from hallucinator.recipes.tuned.prior import Prior
 from hallucinator.recipes.tuned.settings import PriorSettings, ShotSettings, TunedSettings
@@ -20,8 +23,10 @@ _PULL_SHARPNESS = 15.0
 
 
 @dataclass(frozen=True, eq=False)
-class Tuned(Record, tag="Tuned"):
+class Tuned(Generating, Record, tag="Tuned"):
     """`landmarks` are the base classes' unit means. The dicts go by kind of evidence."""
+
+    name: ClassVar[str] = "tuned"
 
     settings: TunedSettings
     space: Space
@@ -32,11 +37,11 @@ class Tuned(Record, tag="Tuned"):
     spreads: dict[str, Spread]
 
     @property
-    def head(self) -> HeadSettings:
+    def head_settings(self) -> HeadSettings:
         """The head's settings."""
         return self.settings.head
 
-    def hallucinate(self, support: Support, n: int, seed: Seed) -> Hallucination:
+    def generate(self, support: Support, n: int, seed: Seed) -> Hallucination:
         """Unit features about each centre: AFHN's spread for a class with shots, else ZSML's."""
         centres, bias = self.centres(support)
         enlarged = centres * centres.shape[-1] ** 0.5
@@ -50,16 +55,25 @@ class Tuned(Record, tag="Tuned"):
                 features[:, leads] = spread.pairs(enlarged[:, leads], noise)[..., :n, :]
         return Hallucination(features.div_(features.norm(dim=-1, keepdim=True).clamp_min(1e-20)), centres, bias)
 
-    def unwhitened(self) -> Self:
+    def augment(self, support: Support, n: int, seed: Seed) -> Tensor:
+        """Synthetic features as backbone vectors."""
+        return self.space.uncentred(self._unwhitened.hallucinate(support, n, seed))
+
+    def simpler(self) -> dict[str, Linear]:
+        """Without the synthetic features and the head, and then without the centre's generator too."""
+        return {"centre alone": self.centres, "space alone": nearest_direction}
+
+    @cached_property
+    def _unwhitened(self) -> Self:
         """These generators with their features, though not their centres, taken back through the whitening."""
         if (colouring := self.space.colouring()) is None:
             return self
         return replace(self, spreads={kind: spread.followed_by(colouring) for kind, spread in self.spreads.items()})
 
     def centres(self, support: Support) -> tuple[Tensor, Tensor]:
-        """Unit centres (episodes, classes, width), and a bias against those in a crowd of base classes.
+        """Unit centres (episodes, classes, width), and a bias against hubs.
 
-        A centre near many base classes is near many photos of every class, and would win more than its share.
+        A hub is a centre near many base classes. It is near many photos of every class, and would win too often.
         """
         counts = support.counts
         total = torch.zeros_like(support.means)
@@ -75,12 +89,10 @@ class Tuned(Record, tag="Tuned"):
         bias = centres.new_zeros(centres.shape[:2])
         for kind, leads in _leading_kinds(support).items():
             own: ShotSettings | PriorSettings = self.settings.shots if kind == SHOTS else self.settings.priors[kind]
-            if own.crowding:
+            if own.hubness:
                 nearness = (own.sharpness * centres @ self.landmarks.T).exp()
                 others = nearness.sum(-1) - support.is_base * nearness.amax(-1)  # A base class is its own nearest.
-                bias = (
-                    bias - own.crowding * leads * (others / len(self.landmarks)).clamp_min(1e-4).log() / own.sharpness
-                )
+                bias = bias - own.hubness * leads * (others / len(self.landmarks)).clamp_min(1e-4).log() / own.sharpness
         return centres, bias
 
     def from_shots(self, means: Tensor, counts: Tensor) -> Tensor:

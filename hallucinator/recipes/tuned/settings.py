@@ -7,26 +7,38 @@ from hallucinator.recipes.head import HeadSettings
 
 
 @dataclass(frozen=True, eq=False)
-class ShotSettings(Record, tag="ShotSettings"):
-    """See `Shrinker` for `floor`, and `Tuned` for the rest. `steps` is how long the refiner trains."""
+class ShotSettings(Record, tag="ShotSettings", stored_as={"hubness": "crowding"}):
+    """How a class's centre is found from its shots.
+
+    floor: the variance that new classes may have beyond the base classes'; None takes the shots' mean as it is.
+    pull: how far the centre moves towards the base classes that it resembles.
+    hubness, sharpness: the size of the bias against a centre near many base classes, and how near counts as near.
+    steps: how long the refiner trains.
+    """
 
     floor: float | None = 1.0
     pull: float = 0.0
-    crowding: float = 0.0
+    hubness: float = 0.0
     sharpness: float = 5.0
     steps: int = 0
 
 
 @dataclass(frozen=True, eq=False)
-class PriorSettings(Record, tag="PriorSettings"):
-    """See `Prior` for the first five. `weight` is the prior's against one shot."""
+class PriorSettings(Record, tag="PriorSettings", stored_as={"hubness": "crowding"}):
+    """How a class's centre is found from its attributes or its sentence.
+
+    power, unevenness, by_angle: how columns are scaled, as `Scaling` describes.
+    gamma, ridge: the kernel's inverse width, and the regression's penalty.
+    hubness, sharpness, steps: as in `ShotSettings`.
+    weight: how much this centre counts beside that of one shot.
+    """
 
     power: float = 1.0
     unevenness: float = 1.0
     by_angle: bool = False
     gamma: float = 1.0
     ridge: float = 0.1
-    crowding: float = 0.0
+    hubness: float = 0.0
     sharpness: float = 10.0
     steps: int = 0
     weight: float = 0.6
@@ -34,7 +46,12 @@ class PriorSettings(Record, tag="PriorSettings"):
 
 @dataclass(frozen=True, eq=False)
 class TunedSettings(Record, tag="TunedSettings"):
-    """`length` and `radius` are those of real validation classes: their mean's, and their members' about it."""
+    """Every setting of the recipe.
+
+    shrinkage: how gently the space whitens; None does not whiten.
+    inner: how much a backbone's inner layers count, beside what the untrained recipe would give them.
+    length, radius: the length of a real validation class's mean, and its members' distance from that mean.
+    """
 
     shrinkage: float | None = 3.0
     shots: ShotSettings = field(default_factory=ShotSettings)
@@ -43,3 +60,4 @@ class TunedSettings(Record, tag="TunedSettings"):
     spread_steps: int = 200
     length: float = 0.7
     radius: float = 0.7
+    inner: float = 1.0

@@ -16,8 +16,8 @@ _MOST_AXES = 512
 
 def within_class_factor(base: LabelledSet) -> Tensor:
     """(axes, width): unit Gaussian noise times it has the base classes' within-class covariance."""
-    variances, axes = base.within_class_axes()
-    return (axes * (variances + 1e-8).sqrt()).T[-_MOST_AXES:].contiguous()
+    variances, axes = base.within_class_axes(_MOST_AXES)
+    return (axes * (variances + 1e-8).sqrt()).T.contiguous()
 
 
 @dataclass(frozen=True, eq=False)

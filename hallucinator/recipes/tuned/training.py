@@ -7,16 +7,19 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
+from data_cache.cache.contents import OUTPUT
 from data_cache.common.progress import follow
 from hallucinator.core.labelled import LabelledSet
 from hallucinator.core.space import Space, unit
-from hallucinator.core.support import SHOTS
+from hallucinator.core.support import SHOTS, Support
 from hallucinator.gan import afhn, zsml
 from hallucinator.recipes.tuned.centre import Refiner, Shrinker, refiner_condition
 from hallucinator.recipes.tuned.prior import Prior
 from hallucinator.recipes.tuned.recipe import Tuned
 from hallucinator.recipes.tuned.settings import PriorSettings, TunedSettings
 from hallucinator.recipes.tuned.spread import HIDDEN, Spread, within_class_factor
+from hallucinator.recipes.untrained.distances import Distances
+from hallucinator.recipes.untrained.recipe import Untrained
 
 _MOST_SHOTS = 5
 _REFINING = afhn.AfhnSettings(
@@ -28,9 +31,9 @@ _FEW_SHOT_SPREAD = afhn.AfhnSettings(
 _ZERO_SHOT_SPREAD = zsml.ZsmlSettings(critic_steps=2, rate=2e-4, critic_hidden=HIDDEN, tasks=2, n_shot=3)
 
 
-def fit(raw: LabelledSet, settings: TunedSettings) -> Tuned:
-    """Every part, from the base classes' backbone vectors."""
-    (space,) = Space.fit_each(raw, [settings.shrinkage])
+def fit(raw: LabelledSet, settings: TunedSettings, start: Untrained) -> Tuned:
+    """The whole recipe, from the base classes' backbone vectors."""
+    (space,) = Space.fit_each(raw, [settings.shrinkage], block_gains(raw, start, settings.inner))
     base = raw.mapped(space)
     tuned = closed_form(base, space, settings)
     refiners = {}
@@ -42,8 +45,20 @@ def fit(raw: LabelledSet, settings: TunedSettings) -> Tuned:
     return with_spreads(replace(tuned, refiners=refiners), base)
 
 
+def block_gains(raw: LabelledSet, start: Untrained, inner: float) -> Tensor | None:
+    """The untrained recipe's gains for these classes, with the inner layers' share multiplied by `inner`."""
+    if len(start.blocks) == 1:
+        return None
+    few = raw.thinned(_MOST_SHOTS).mapped(start.space)
+    support = Support.of(few.features[None], few.counts, {})
+    gains = start.gains(support, Distances.of(support, start.constants))[0].split(list(start.blocks.values()))
+    return torch.cat(
+        [g if name.endswith(OUTPUT) else g * inner**0.5 for name, g in zip(start.blocks, gains, strict=True)]
+    )
+
+
 def closed_form(base: LabelledSet, space: Space, settings: TunedSettings) -> Tuned:
-    """The parts that need no gradient, from the base classes in `space`."""
+    """The recipe without its networks, from the base classes in `space`."""
     priors = {kind: fit_prior(base, kind, each)[0] for kind, each in settings.priors.items()}
     return Tuned(settings, space, unit(base.means), Shrinker.fit(base), priors, {}, {})
 
@@ -68,8 +83,11 @@ def refine(tuned: Tuned, base: LabelledSet, kind: str, steps: int) -> tuple[Refi
     return refiner, afhn.train(refiner, draw, replace(_REFINING, steps=steps))
 
 
-def with_spreads(tuned: Tuned, base: LabelledSet) -> Tuned:
-    """Train a spread by AFHN's critic and anti-collapse term, and one by ZSML for each kind of semantics."""
+def with_spreads(tuned: Tuned, base: LabelledSet, *, adversarial: bool = True) -> Tuned:
+    """Train a spread by AFHN's critic and anti-collapse term, and one by ZSML for each kind of semantics.
+
+    Without `adversarial`, each stays the Gaussian that it starts as.
+    """
     settings, factor, root = tuned.settings, within_class_factor(base), base.features.shape[1] ** 0.5
     spreads = {}
     for kind in (SHOTS, *settings.priors):
@@ -86,7 +104,8 @@ def with_spreads(tuned: Tuned, base: LabelledSet) -> Tuned:
             training = zsml.train(
                 spread, enlarged, priors * root, replace(_ZERO_SHOT_SPREAD, steps=settings.spread_steps)
             )
-        follow("AFHN" if kind == SHOTS else f"ZSML on {kind}", training, settings.spread_steps)
+        if adversarial:
+            follow("AFHN" if kind == SHOTS else f"ZSML on {kind}", training, settings.spread_steps)
         spreads[kind] = spread.frozen().matched(centres[0] * root, settings.length, settings.radius)
     return replace(tuned, spreads=spreads)
 

@@ -13,6 +13,7 @@ from data_cache.cache.hdf5 import open_cache, read_index, read_source
 from data_cache.common.bundle import read_manifest
 from data_cache.common.errors import InputError, blaming
 from data_cache.common.formats import check_header
+from data_cache.common.names import printable
 
 
 def summarise(path: Path) -> dict[str, Any]:
@@ -34,13 +35,13 @@ def as_text(summary: dict[str, Any], indent: str = "") -> str:
     lines = []
     for key, value in summary.items():
         if isinstance(value, dict) and value:
-            lines.append(f"{indent}{key}:\n{as_text(value, indent + '  ')}")
+            lines += [f"{indent}{key}:", *as_text(value, indent + "  ").split("\n")]
         elif isinstance(value, list) and value:
             rest = f", ... ({len(value)} in all)" if len(value) > 5 else ""
             lines.append(f"{indent}{key}: {', '.join(map(str, value[:5]))}{rest}")
         else:
             lines.append(f"{indent}{key}: {'none' if value in (None, [], {}) else value}")
-    return "\n".join(lines)
+    return "\n".join(map(printable, lines))
 
 
 def _cache_summary(path: Path) -> dict[str, Any]:

@@ -1,71 +1,66 @@
-"""Checking evidence against what a model was trained on, and turning it into a `Support`."""
+"""Checking a user's evidence against what a model can use, and turning it into tensors."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import torch
 
 from data_cache.common.errors import InputError, blaming, quote
-from data_cache.common.vectors import Array, as_vectors
+from data_cache.common.names import canonical
+from data_cache.common.vectors import Array, as_vectors, distinct
 from data_cache.sheets.attributes import Schema
-from hallucinator.core.base_classes import Base
+from hallucinator.core.space import Space
 from hallucinator.core.support import ATTRIBUTES, DESCRIPTIONS, Semantics, Support
 from hallucinator.evidence import Checked, Evidence, check_labels
-from hallucinator.fitting.fitter import Fitter
 
 
 @dataclass(frozen=True)
-class Intake:
-    """A model's view of evidence. Photos and sentences are opaque here: two functions make vectors of them."""
+class EvidenceReader:
+    """Photos and sentences are opaque here: two functions make vectors of them."""
 
-    fitter: Fitter
     width: int
     schema: Schema | None
     embed_photos: Callable[[Any], Array]
     embed_text: Callable[[list[str]], Array]
 
     def check(self, evidence: Mapping[str, Evidence]) -> dict[str, Checked]:
-        """Validate each class's evidence, and embed its photos."""
+        """Validate each class's evidence and embed its photos. Labels come out in Unicode's composed form."""
         if not isinstance(evidence, Mapping):
             raise InputError("evidence goes in a dict, by label")
         check_labels(evidence)
         checked = {}
         for label, given in evidence.items():
             with blaming(f"class {quote(label)}"):
-                checked[str(label)] = self._check_one(given)
+                checked[canonical(str(label))] = without_copies(self._check_one(given))
         return checked
 
-    def support(self, evidence: Mapping[str, Checked]) -> Support:
-        """A single episode."""
-        classes, semantics = list(evidence.values()), {}
-        if any(each.attributes for each in classes):
-            labels = [label if each.attributes else None for label, each in evidence.items()]
-            semantics[ATTRIBUTES] = Semantics.of(
-                labels, lambda told: np.stack([self._encode(n, evidence[n]) for n in told])
-            )
-        if any(each.description for each in classes):
-            self.require_generators("a class from a description")
-            semantics[DESCRIPTIONS] = Semantics.of([each.description for each in classes], self.embed_text)
+    def support(self, evidence: Mapping[str, Checked], space: Space) -> Support:
+        """A single episode, in `space`."""
+        classes, semantics = list(evidence.values()), self.semantics(evidence)
         shots = np.concatenate([np.empty((0, self.width), np.float32), *(each.features for each in classes)])
         counts = torch.tensor([len(each.features) for each in classes], dtype=torch.int64)
-        batched = {kind: Semantics(told.values[None], told.present) for kind, told in semantics.items()}
-        return Support.of(self.fitter.generators.space(torch.from_numpy(shots))[None], counts, batched)
+        batched = {kind: Semantics(each.values[None], each.present) for kind, each in semantics.items()}
+        return Support.of(space(torch.from_numpy(shots))[None], counts, batched)
 
-    def require_generators(self, purpose: str) -> Base:
-        """Refuse what a backbone alone cannot do."""
-        if self.fitter.base is None:
-            raise InputError(
-                f"{purpose} needs trained generators; "
-                "train a model with `hallucinate build IMAGES -o MODEL` and pass it as --model"
+    def semantics(self, evidence: Mapping[str, Checked]) -> dict[str, Semantics]:
+        """The classes' attribute rows and sentence vectors, for each of the two that any class has."""
+        semantics = {}
+        if any(each.attributes for each in evidence.values()):
+            labels = [label if each.attributes else None for label, each in evidence.items()]
+            semantics[ATTRIBUTES] = Semantics.of(
+                labels, lambda given: np.stack([self._encode(label, evidence[label]) for label in given])
             )
-        return self.fitter.base
+        if any(each.description for each in evidence.values()):
+            semantics[DESCRIPTIONS] = Semantics.of([each.description for each in evidence.values()], self.embed_text)
+        return semantics
 
     def _require_schema(self) -> Schema:
-        self.require_generators("a class from attributes")
         if self.schema is None:
-            raise InputError("this model was not trained on attributes; train it on a cache made with --attributes")
+            raise InputError(
+                "this model was not trained on attributes; train one with `hallucinate build --attributes SHEET`"
+            )
         return self.schema
 
     def _encode(self, label: str, evidence: Checked) -> Array:
@@ -89,8 +84,14 @@ class Intake:
         checked = Checked(np.concatenate(shots), attributes, " ".join((given.description or "").split()) or None)
         if not (len(checked.features) or checked.attributes or checked.description):
             raise InputError("there is no evidence; give images, features, attributes or a description")
-        checked.features.flags.writeable = False
         return checked
+
+
+def without_copies(evidence: Checked) -> Checked:
+    """The evidence with each shot once. Copies would make a class look far tighter than it is."""
+    shots = distinct(evidence.features)
+    shots.flags.writeable = False
+    return replace(evidence, features=shots)
 
 
 def _unless_empty(value: Any) -> Any:

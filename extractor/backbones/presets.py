@@ -1,0 +1,30 @@
+"""The three named backbones: which pretrained networks each runs, and which of their inner layers it reads.
+
+A backbone's stored name stands for everything written here. A change to one needs a new stored name.
+"""
+
+from dataclasses import dataclass
+from typing import Literal
+
+DEFAULT_BACKBONE = "balanced"
+
+
+@dataclass(frozen=True)
+class Tower:
+    """One pretrained network. `means` and `deviations` are the layers, counted from 1, to take each statistic of."""
+
+    family: Literal["resnet", "dinov2", "siglip"]
+    hub_name: str
+    means: tuple[int, ...]
+    deviations: tuple[int, ...]
+
+
+_RESNET = Tower("resnet", "resnet18.tv_in1k", means=(2,), deviations=(2, 3, 4))
+_DINOV2 = Tower("dinov2", "vit_small_patch14_dinov2.lvd142m", means=(4,), deviations=(6, 9, 12))
+_SIGLIP = Tower("siglip", "google/siglip-base-patch16-224", means=(), deviations=(6, 9))
+
+PRESETS = {"fast-resnet18": (_RESNET,), "balanced-dinov2": (_DINOV2,), "best-siglip-dinov2": (_SIGLIP, _DINOV2)}
+"""By stored name."""
+
+SHORT_NAMES = {name.partition("-")[0]: name for name in PRESETS}
+"""The stored name for each of `fast`, `balanced` and `best`."""

@@ -1,0 +1,34 @@
+"""Telling a folder that was moved or changed since its cache was made from an unrelated one."""
+
+import hashlib
+from collections import defaultdict
+from pathlib import Path
+
+import numpy as np
+
+from data_cache.cache.contents import Index
+from data_cache.common.replacing import mostly_shared, share_most_classes
+from extractor.photos.folders import PhotoFolder
+
+_SAMPLE = 200
+
+
+def location(root: Path) -> str:
+    """A hash of where a folder is. A cache that is passed on then shows nothing of its maker's paths."""
+    return hashlib.sha256(bytes(root.resolve())).hexdigest()[:16]
+
+
+def is_cache_of(folder: PhotoFolder, index: Index) -> bool:
+    """Whether the folder is in the same place with mostly the same classes, or has mostly the same photos."""
+    if (files := index.files) is None:
+        return False
+    if files.folder == location(folder.root) and share_most_classes(index.class_names, folder.classes):
+        return True
+    cached = defaultdict(set)
+    for size, digest in zip(files.stamps[:, 0].tolist(), files.digests, strict=True):
+        cached[size].add(digest.tobytes())
+    paths = [folder.root / path for path in folder.paths]
+    same_size = [path for path in paths if path.stat().st_size in cached]
+    sample = same_size[:: 1 + len(same_size) // _SAMPLE]
+    found = [hashlib.sha256(data).digest()[:16] in cached[len(data)] for data in map(Path.read_bytes, sample)]
+    return bool(found) and mostly_shared(round(np.mean(found) * len(same_size)), len(paths), len(files.paths))

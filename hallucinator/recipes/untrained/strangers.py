@@ -1,0 +1,63 @@
+"""Setting the threshold for `unknown` from the shots alone."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import torch
+from torch import Tensor
+
+from hallucinator.core.novelty import Resemblance
+from hallucinator.core.space import Space
+from hallucinator.core.support import Support
+from hallucinator.recipes.untrained.constants import Constants
+from hallucinator.recipes.untrained.distances import Distances
+
+_OVERALL_SHARE = 0.85  # More catches more photos from another domain; less, more of an untaught class in this one.
+_LEAST_MARGIN = 0.3
+_USUAL_DEVIATION = 0.15
+
+
+@dataclass(frozen=True)
+class LeftOut:
+    """What the shots of a single episode show about known photos, when each is treated as new.
+
+    by_class: each class's mean resemblance.
+    scale: the distance between classes, which is the unit of the fitted constants.
+    context: `Distances.context`, followed by how much the shots' resemblance varies.
+    """
+
+    by_class: Tensor
+    scale: Tensor
+    context: Tensor
+
+    @classmethod
+    def of(cls, support: Support, constants: Constants) -> Self:
+        """A shot that is alone in its class is taken to lie at the usual distance from that class's other photos."""
+        distances, shots, means, owners = (
+            Distances.of(support, constants),
+            support.shots[0],
+            support.means[0],
+            support.owners,
+        )
+        counts, usual = support.counts[owners], 1 - distances.within
+        with_own = (shots * means[owners]).sum(1)
+        to_own = torch.where(counts > 1, (counts * with_own - 1) / (counts - 1).clamp_min(1), usual)
+        to_own = to_own - (to_own.mean() - usual)  # `within` allows for bursts of near copies.
+        to_all = (shots @ means.sum(0) - with_own + to_own) / len(means)
+        scores = torch.lerp(to_own, to_all, _OVERALL_SHARE)
+        by_class = torch.zeros_like(support.counts).index_add_(0, owners, scores) / support.counts
+
+        deviation = (scores.std(correction=0) / distances.between / _USUAL_DEVIATION).clamp(0.2, 5).log()
+        trust = max(0, len(shots) - 2) / (len(shots) + 8)
+        extra = trust * torch.cat([deviation, deviation * counts.rsqrt().mean(), torch.ones_like(deviation)])
+        return cls(by_class, distances.between, torch.cat([distances.context()[0], extra]))
+
+
+def resemblance(support: Support, space: Space, constants: Constants) -> Resemblance:
+    """The test for a single episode, with thresholds where known photos of such an episode usually fall."""
+    left_out = LeftOut.of(support, constants)
+    typical = left_out.by_class.mean() + left_out.scale * (left_out.context @ constants.typical)
+    width = left_out.scale * (left_out.context @ constants.log_width).exp()
+    # One class may be unlike the rest, or more varied. Its own usual photo must still be clear of the threshold.
+    lift = (typical - (1 - _LEAST_MARGIN) * width - left_out.by_class).clamp_min(0)
+    return Resemblance(space, support.means[0], _OVERALL_SHARE, lift, typical + width * constants.thresholds)
