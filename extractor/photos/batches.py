@@ -1,6 +1,7 @@
 """Decoding many photos at once, keeping track of which ones failed."""
 
 import hashlib
+import os
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -9,10 +10,12 @@ from typing import Any
 
 import numpy as np
 
+from data_cache.common.cancelling import stop_if_cancelled
 from data_cache.common.errors import InputError
 from data_cache.common.vectors import Array
-from extractor.photos.decoding import Photo, decode, read_photo
+from extractor.photos.decoding import decode
 from extractor.photos.preprocessing import Preprocessing
+from extractor.photos.sources import Photo, read_photo
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,7 @@ def in_threads(photos: Sequence[Photo], steps: Preprocessing, batch_size: int, t
     with ThreadPoolExecutor(threads) as pool:
         apply = pool.map if min(threads, len(photos)) > 1 else map
         for start in range(0, len(photos), batch_size):
+            stop_if_cancelled()
             results = apply(partial(_attempt, steps), photos[start : start + batch_size])
             yield _collect(steps, start, list(results))
 
@@ -43,6 +47,9 @@ def in_processes(photos: Sequence[Photo], steps: Preprocessing, batch_size: int,
     import torch
     from torch.utils.data import DataLoader
 
+    if not all(isinstance(photo, str | os.PathLike | bytes) for photo in photos):
+        yield from in_threads(photos, steps, batch_size, workers)  # Open files and GPU tensors stay in this process.
+        return
     numbered: Any = list(enumerate(photos))
     collate = partial(_decode_numbered, steps)
     pin = torch.cuda.is_available()
@@ -57,6 +64,7 @@ def _decode_numbered(steps: Preprocessing, numbered: list[tuple[int, Photo]]) ->
 
 
 def _attempt(steps: Preprocessing, photo: Photo) -> tuple[Array, bytes] | str:
+    stop_if_cancelled()
     try:
         data = read_photo(photo)
         return decode(data, steps), hashlib.sha256(data).digest()[:16] if isinstance(data, bytes) else b""

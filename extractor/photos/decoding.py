@@ -4,12 +4,12 @@ It gives what a person sees: upright, in sRGB, with transparency on white.
 """
 
 import io
-import os
-import warnings
+import struct
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import lru_cache
 from pathlib import Path
+from typing import IO
 
 import numpy as np
 import pillow_heif
@@ -19,22 +19,18 @@ from data_cache.common.errors import InputError, first_line
 from data_cache.common.vectors import Array
 from extractor.photos.depth import deep_samples, depth_of, to_eight_bits
 from extractor.photos.preprocessing import Preprocessing
-
-Photo = str | os.PathLike[str] | bytes | Image.Image
+from extractor.photos.sources import Photo as Photo
 
 MAX_PIXELS = 130_000_000
-FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "AVIF", "HEIF")
 
+_PILLOW_FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "AVIF")
 _DRAFT_MARGIN = 1.5  # JPEG's own downscaling is coarse, so it stops this far above the final size.
 _TRANSPOSES = dict(enumerate(map(Image.Transpose, (0, 3, 1, 5, 4, 6, 2)), start=2))  # By EXIF orientation.
-
-pillow_heif.register_heif_opener()
-warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)  # MAX_PIXELS is the limit.
 
 
 def decode(photo: bytes | Image.Image, steps: Preprocessing) -> Array:
     """A photo as uint8 (size, size, 3)."""
-    with _opened(photo) as image:
+    with opened(photo) as image:
         profile = image.info.get("icc_profile")
         data = photo if isinstance(photo, bytes) else None
         samples = deep_samples(image, data)
@@ -55,18 +51,6 @@ def decode(photo: bytes | Image.Image, steps: Preprocessing) -> Array:
         return np.asarray(image)
 
 
-def read_photo(photo: Photo) -> bytes | Image.Image:
-    """The contents of a path; bytes and PIL images as they are."""
-    if isinstance(photo, bytes | Image.Image):
-        return photo
-    if not isinstance(photo, str | os.PathLike):
-        raise InputError(f"a photo is a path, bytes or a PIL image, not {type(photo).__name__}")
-    try:
-        return Path(photo).read_bytes()
-    except OSError as error:
-        raise InputError(str(error.strerror).lower()) from None
-
-
 def stored_depth(path: Path) -> int:
     """The bits that a 16-bit file's samples use. 0 for any other file, readable or not."""
     try:
@@ -75,7 +59,7 @@ def stored_depth(path: Path) -> int:
         if not (head.startswith((b"II", b"MM")) or (head.startswith(b"\x89PNG") and head[24:] == b"\x10")):
             return 0
         data = path.read_bytes()
-        with _opened(data) as image:
+        with opened(data) as image:
             samples = deep_samples(image, data)
     except (OSError, InputError):
         return 0
@@ -85,20 +69,37 @@ def stored_depth(path: Path) -> int:
 def photo_size(path: Path) -> tuple[int, int] | None:
     """Width and height from the header, or None if this is no photo."""
     try:
-        with Image.open(path, formats=FORMATS) as image:
-            return image.size
-    except (OSError, ValueError, Image.DecompressionBombError):
+        with path.open("rb") as file:
+            return _identify(file).size
+    except (OSError, ValueError, RuntimeError, Image.DecompressionBombError):
         return None
 
 
+def _identify(file: IO[bytes]) -> Image.Image:
+    """Read a photo's header with the reader for its format.
+
+    `Image.open` would do this too, but it needs two changes to the whole process: HEIF registered with Pillow,
+    and a filter for its warning about photos that are well within `MAX_PIXELS`.
+    """
+    Image.init()
+    head = file.read(16)
+    readers = [Image.OPEN[name] for name in _PILLOW_FORMATS if name in Image.OPEN]
+    for reader, accepts in (*readers, (pillow_heif.HeifImageFile, pillow_heif.is_supported)):
+        if accepts is not None and accepts(head) is True:
+            file.seek(0)
+            with suppress(SyntaxError, IndexError, TypeError, struct.error):  # How a reader says "not my format".
+                return reader(file, "")
+    raise UnidentifiedImageError
+
+
 @contextmanager
-def _opened(photo: bytes | Image.Image) -> Iterator[Image.Image]:
-    """Open a photo, and turn whatever goes wrong in the block into an `InputError`."""
+def opened(photo: bytes | Image.Image) -> Iterator[Image.Image]:
+    """Read a photo's header, and turn whatever goes wrong in the block into an `InputError`."""
     too_large = InputError(f"the photo has more than {MAX_PIXELS // 10**6} megapixels")
     if isinstance(photo, bytes) and not photo:
         raise InputError("the file is empty")
     try:
-        image = Image.open(io.BytesIO(photo), formats=FORMATS) if isinstance(photo, bytes) else photo
+        image = _identify(io.BytesIO(photo)) if isinstance(photo, bytes) else photo
         if image.width * image.height > MAX_PIXELS:
             raise too_large
         yield image

@@ -17,7 +17,8 @@ from starlette.requests import ClientDisconnect
 from data_cache.common.devices import cores
 from data_cache.common.errors import InputError, MismatchError
 from hallucinator.model import Model
-from service.http import limits, openapi
+from service.http import openapi
+from service.http.conditions import ConditionError
 from service.http.guard import Guard
 from service.http.observing import Observer
 from service.http.operations import Operations
@@ -41,6 +42,7 @@ def create_app(
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
         yield
         workers.close()
+        store.close()  # Here, because uvicorn ends the process by raising the signal again once it has stopped.
 
     app = FastAPI(
         title="feature-hallucinator",
@@ -62,7 +64,7 @@ def create_app(
     @app.get("/readyz")
     async def readyz() -> Response:
         """The model is loaded and there is room for another request."""
-        with workers.place(0):
+        with workers.place():
             return json_reply({"status": "ready"})
 
     @app.get("/metrics", response_class=Response, responses={200: {"content": {"text/plain": {}}}})
@@ -88,15 +90,17 @@ async def _answer_error(_: Request, error: Exception) -> Response:
     match error:
         case NotFoundError():
             return error_reply(404, str(error))
+        case ConditionError():
+            return error_reply(412, str(error))
         case MismatchError():
             return error_reply(409, str(error))
         case HTTPException(status_code=status):
-            return error_reply(status, limits.BODY_TOO_LARGE if status == 413 else error.detail, error.headers)
+            return error_reply(status, error.detail, error.headers)
         case RequestValidationError():
             first = error.errors()[0]
             return error_reply(422, f"{first['loc'][-1]}: {first['msg']}")
         case ClientDisconnect():
-            return error_reply(400, "the client left before its body arrived")
+            return error_reply(499, "the client hung up")
         case sqlite3.OperationalError():
             return error_reply(503, f"the classifier store is unavailable: {error}", {"Retry-After": "5"})
         case _:

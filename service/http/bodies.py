@@ -1,22 +1,21 @@
 """A request's body, JSON or multipart, as a validated request. Parsing is compute, so it runs in the pool."""
 
-import asyncio
-import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
-from fastapi import HTTPException, Request
-from pydantic import BaseModel, ValidationError
-from pydantic_core import ErrorDetails, from_json
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
 
-from data_cache.common.errors import InputError, quote
+from data_cache.common.errors import InputError, blaming, quote
 from service.http import limits
+from service.http.parsing import Text, parse_json
+from service.http.schemas import Strict
 
-R = TypeVar("R", bound=BaseModel)
+R = TypeVar("R", bound=Strict)
 
-_UPLOAD_SECONDS = 300
 _SMALL_BYTES = 2**16
 _JSON_FIELDS = ("classes", "features", "attributes", "queries")
+_REASONS = {"extra_forbidden": "no such field; see /docs", "model_type": "Input should be an object"}
 
 
 class Upload(bytes):
@@ -29,8 +28,9 @@ class Upload(bytes):
 class Body:
     """JSON `data`, or else a form's `parts` in order."""
 
-    data: bytes
+    data: Text
     parts: list[tuple[str, str | Upload]] | None = None
+    _read: dict[type, Any] = field(default_factory=dict)
 
     @property
     def is_small(self) -> bool:
@@ -38,37 +38,23 @@ class Body:
         return self.parts is None and len(self.data) <= _SMALL_BYTES
 
     def parse(self, shape: type[R]) -> R:
-        """Raises an `InputError` that names the first field at fault."""
-        try:
-            if self.parts is not None:
-                return shape.model_validate(_from_form(self.parts, shape))
-            return shape.model_validate_json(self.data.decode(json.detect_encoding(self.data)))
-        except UnicodeDecodeError:
-            raise InputError("the body is not JSON in UTF-8; send photos as base64, or as files with curl -F") from None
-        except ValidationError as error:
-            raise InputError(_describe(error.errors(include_url=False, include_input=False))) from None
+        """The request, once its photos' headers have shown that decoding them is within the limits."""
+        request = self.peek(shape)
+        limits.check_photos(request.photos())
+        return request
+
+    def peek(self, shape: type[R]) -> R:
+        """The request, with its photos unopened. Raises an `InputError` that names the first field at fault."""
+        if shape not in self._read:
+            fields = parse_json(self.data) if self.parts is None else _from_form(self.parts, shape)
+            try:
+                self._read[shape] = shape.model_validate(fields)
+            except ValidationError as error:
+                raise InputError(_describe(error.errors(include_url=False, include_input=False))) from None
+        return self._read[shape]
 
 
-async def receive(request: Request) -> Body:
-    """Read the whole body."""
-    try:
-        async with asyncio.timeout(_UPLOAD_SECONDS):
-            if not request.headers.get("content-type", "").lower().startswith("multipart/form-data"):
-                return Body(await request.body())
-            parts: list[tuple[str, str | Upload]] = []
-            async with request.form(max_files=limits.MAX_PHOTOS, max_part_size=limits.MAX_BODY_BYTES) as form:
-                for name, value in form.multi_items():
-                    if isinstance(value, str):
-                        parts.append((name, value))
-                    else:
-                        parts.append((name, upload := Upload(await value.read())))
-                        upload.filename = quote(value.filename or name)
-            return Body(b"", parts)
-    except TimeoutError:
-        raise HTTPException(408, f"the body did not arrive within {_UPLOAD_SECONDS} seconds") from None
-
-
-def _from_form(parts: list[tuple[str, str | Upload]], shape: type[BaseModel]) -> dict[str, Any]:
+def _from_form(parts: list[tuple[str, str | Upload]], shape: type[Strict]) -> dict[str, Any]:
     """Text parts are the JSON request's fields. A file's part is named `queries`, or after its class."""
     fields: dict[str, Any] = {}
     files: dict[str, list[Upload]] = {}
@@ -78,10 +64,11 @@ def _from_form(parts: list[tuple[str, str | Upload]], shape: type[BaseModel]) ->
             continue
         if name not in shape.model_fields:
             raise InputError(f"{quote(name)}: no such field; to send a photo, put @ before its path")
-        try:
-            fields[name] = from_json(value) if name in _JSON_FIELDS else value
-        except ValueError:
-            raise InputError(f"{name}: expected JSON, or a file as in -F {name}=@photo.jpg") from None
+        if name in fields:
+            raise InputError(f"{name} is given twice")
+        fields[name] = _json_field(name, value) if name in _JSON_FIELDS else value
+    if isinstance(told := fields.get("classes"), list):
+        limits.check_product(limits.MAX_CLASSES, classes=len(told))
     try:
         for name, uploads in files.items():
             if name == "queries":
@@ -98,14 +85,23 @@ def _from_form(parts: list[tuple[str, str | Upload]], shape: type[BaseModel]) ->
     return fields
 
 
+def _json_field(name: str, text: str) -> Any:
+    """Parsed under its name, as it would be in a JSON request."""
+    with blaming(f"{name}: expected JSON, or a file as in -F {name}=@photo.jpg"):
+        fields = parse_json(f'{{"{name}":{text}}}'.encode())
+        if len(fields) > 1:
+            raise InputError("Invalid JSON: Extra data")
+    return fields[name]
+
+
 def _describe(errors: list[ErrorDetails]) -> str:
-    """The first fault as `classes[0].images[1]: reason`, without pydantic's names for a union's members."""
+    """The first fault as `classes[0].images[1]: reason`."""
     error = next((each for each in errors if each["type"] == "extra_forbidden"), errors[0])
     path = ""
     for step in error["loc"]:
         if isinstance(step, int):
             path += f"[{step}]"
-        elif not step.startswith(("list[", "dict[")) and step not in ("float", "bool", "str"):
+        else:
             path += f".{step if step.isidentifier() and len(step) < 60 else quote(step)}"
-    reason = "no such field; see /docs" if error["type"] == "extra_forbidden" else error["msg"]
+    reason = _REASONS.get(error["type"], error["msg"])
     return f"{path.lstrip('.') or 'body'}: {reason.removeprefix('Value error, ')}"

@@ -4,9 +4,9 @@ import ipaddress
 import secrets
 from collections.abc import Collection
 
-from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from service.http.addresses import path_fault
 from service.http.limits import BODY_TOO_LARGE, MAX_BODY_BYTES
 from service.http.replies import error_reply
 
@@ -34,13 +34,11 @@ class Guard:
             await send(message)
 
         app, headers = self._app, dict(scope["headers"])
-        if b"transfer-encoding" in headers:  # Of unknown length, so it is counted as it arrives.
-            app = RequestBodyLimitMiddleware(app, MAX_BODY_BYTES)
-        if refusal := self._refusal(scope["path"], headers):
+        if refusal := self._refusal(scope["path"], scope["raw_path"], headers):
             app = error_reply(*refusal, {"WWW-Authenticate": "Bearer"} if refusal[0] == 401 else None)
         return await app(scope, receive, send_with_headers)
 
-    def _refusal(self, path: str, headers: dict[bytes, bytes]) -> tuple[int, str] | None:
+    def _refusal(self, path: str, raw_path: bytes, headers: dict[bytes, bytes]) -> tuple[int, str] | None:
         host = headers.get(b"host", b"").decode("latin-1").lower()
         public = path in _PUBLIC or path.startswith("/static/")
         if not self._key and not self._is_ours(host):
@@ -54,6 +52,8 @@ class Guard:
                 return 401, "send the API key as `Authorization: Bearer KEY`"
         if int(headers.get(b"content-length", 0)) > MAX_BODY_BYTES:
             return 413, BODY_TOO_LARGE
+        if fault := path_fault(raw_path):
+            return 422, fault
         return None
 
     def _is_ours(self, host: str) -> bool:

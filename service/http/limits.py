@@ -1,22 +1,42 @@
-"""What one request may ask for. docs/service.md lists these."""
+"""What one request may ask for. docs/service.md lists these.
+
+A few bytes can ask for a great deal of work. So each cost is worked out before it is paid, and held to an allowance
+that any request has, or to a multiple of what the request brought if that is more.
+"""
 
 import math
+from collections.abc import Iterable
 
+from data_cache.common.cancelling import stop_if_cancelled
 from data_cache.common.errors import InputError
+from extractor.photos.cost import decoding_cost
 
-MAX_BODY_BYTES = 256 * 2**20
+MAX_HEAD_BYTES = 2**16
+MAX_BODY_BYTES = 768 * 2**20  # 20,000 vectors of width 1,536 are 630 MB when each number has all its digits.
+MAX_HELD_BYTES = 2 * MAX_BODY_BYTES  # The bodies of all the requests in progress.
+IDLE_SECONDS = 15
+UPLOAD_SECONDS = 900
+
 MAX_CLASSES = 2000
 MAX_SHOTS = 1000
 MAX_PHOTOS = 2000
 MAX_QUERIES = 20_000
+MAX_VECTORS = 200_000
 MAX_SYNTHETIC = 10_000
+MAX_ATTRIBUTES = 10_000
 MAX_DESCRIPTION = 2000
 MAX_NAME = 128
 
+MAX_JSON_VALUES = 500_000
+MAX_JSON_CONTAINERS = 50_000
 MAX_VALUES = 100_000_000
-MAX_JSON_VALUES = 20_000_000
+MAX_AUGMENTED = 50_000_000
 MAX_FIT_WORK = 200_000_000_000
 MAX_RANKED = 1_000_000
+
+PHOTO_MEMORY, PHOTO_MEMORY_A_BYTE = 460_000_000, 45
+PIXELS, PIXELS_A_BYTE = 500_000_000, 300
+FIT_MEMORY, FIT_MEMORY_A_VALUE = 400_000_000, 80
 
 BODY_TOO_LARGE = f"the body is over {MAX_BODY_BYTES // 2**20} MB; send fewer or smaller photos at a time"
 
@@ -28,10 +48,52 @@ def check_product(most: int, advice: str = "ask for fewer", **factors: int) -> N
         raise InputError(f"{terms} is over the limit of {most:,}; {advice}")
 
 
-def check_fit(classes: int, shots: int, n_synthetic: int, width: int) -> None:
-    """Bound the memory and the time of fitting a head."""
+def check_json(values: int, containers: int) -> None:
+    """Bound the parsing of what a body holds besides its vectors."""
+    advice = "send fewer; those in `features` do not count, if it is a list of lists of numbers"
+    check_product(MAX_JSON_VALUES, advice, values=values)
+    check_product(MAX_JSON_CONTAINERS, advice, **{"lists and objects": containers})
+
+
+def check_photos(photos: Iterable[tuple[str, bytes]]) -> None:
+    """Bound the memory that each named photo decodes to, and the time that they take together."""
+    named, pixels = list(photos), 0
+    check_product(MAX_PHOTOS, "send fewer at a time", photos=len(named))
+    for name, data in named:
+        stop_if_cancelled()
+        try:
+            cost = decoding_cost(data)
+        except InputError:
+            continue  # Decoding fails as early, and its error names the class too.
+        if cost.memory > (most := max(PHOTO_MEMORY, PHOTO_MEMORY_A_BYTE * len(data))):
+            raise InputError(
+                f"{name}: decoding its {cost.pixels / 1e6:,.0f} megapixels would take {cost.memory / 1e6:,.0f} MB, "
+                f"over the limit of {most / 1e6:,.0f} MB for a file of its size; send it smaller, or as a JPEG"
+            )
+        pixels += cost.pixels
+    if pixels > (most := PIXELS + PIXELS_A_BYTE * sum(len(data) for _, data in named)):
+        raise InputError(
+            f"the photos decode to {pixels / 1e6:,.0f} megapixels, over the limit of {most / 1e6:,.0f} "
+            "for files of their size; send fewer at a time"
+        )
+
+
+def fit_bytes(classes: int, shots: int, n_synthetic: int, width: int) -> int:
+    """The memory that fitting a head takes: copies of the features, of their logits, and of the weights."""
+    rows = shots + classes * n_synthetic
+    return 4 * (3 * rows * width + 7 * rows * classes + 12 * classes * width)
+
+
+def check_fit(classes: int, shots: int, n_synthetic: int, width: int, own_bytes: int = 0) -> None:
+    """Bound the memory and the time of fitting a head. `own_bytes` is what the model's own classes take."""
     rows = shots + classes * n_synthetic
     advice = "use fewer classes, shots or n_synthetic"
     check_product(MAX_VALUES, advice, features=rows, values=width)
     check_product(MAX_VALUES, advice, features=rows, classes=classes)
     check_product(MAX_FIT_WORK, advice, features=rows, classes=classes, values=width)
+    needed = fit_bytes(classes, shots, n_synthetic, width)
+    if needed > (most := max(FIT_MEMORY, FIT_MEMORY_A_VALUE * shots * width, 2 * own_bytes)):
+        raise InputError(
+            f"fitting {classes:,} classes on {rows:,} features would take {needed / 1e6:,.0f} MB, "
+            f"which is over the limit of {most / 1e6:,.0f} MB; {advice}"
+        )

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from data_cache.common.cancelling import stop_if_cancelled
 from data_cache.common.errors import InputError, blaming, quote
 from data_cache.common.names import canonical
 from data_cache.common.vectors import Array, as_vectors
@@ -14,6 +15,7 @@ from hallucinator.evidence import Evidence, check_labels
 from hallucinator.model import Model
 from hallucinator.plotting import lay_out
 from service.http import limits
+from service.http.conditions import Condition, ConditionError
 from service.http.schemas import (
     AugmentRequest,
     ClassEvidence,
@@ -25,6 +27,8 @@ from service.http.schemas import (
 )
 from service.http.store import NotFoundError, Store
 
+_QUERIES_AT_ONCE = 2048
+
 
 @dataclass(frozen=True)
 class Operations:
@@ -33,13 +37,10 @@ class Operations:
     model: Model
     store: Store
 
-    def augment(self, request: AugmentRequest, *, as_json: bool) -> dict[str, Array]:
+    def augment(self, request: AugmentRequest) -> dict[str, Array]:
         """Each class's hallucinated vectors."""
-        most, advice = (
-            (limits.MAX_JSON_VALUES, "ask for fewer, or for .npz") if as_json else (limits.MAX_VALUES, "ask for fewer")
-        )
         limits.check_product(
-            most, advice, classes=len(request.classes), n_synthetic=request.n_synthetic, values=self.model.width
+            limits.MAX_AUGMENTED, classes=len(request.classes), n_synthetic=request.n_synthetic, values=self.model.width
         )
         return self.model.augment(_evidence(request.classes), request.n_synthetic, request.seed)
 
@@ -52,10 +53,14 @@ class Operations:
             stored = self.store.get(request.classifier)
             self.model.require_same_backbone(stored.fingerprint, f"classifier {quote(request.classifier)}")
             n_classes = len(stored.weights)
-        limits.check_product(limits.MAX_VALUES, queries=n_queries, classes=n_classes)
         limits.check_product(limits.MAX_RANKED, queries=n_queries, top_k=min(request.top_k, n_classes))
-        classifier = stored or self._fit(request, request.queries)
-        return classifier.classify(self._vectors(request.queries), request.top_k, request.false_reject_rate)
+        classifier = stored or self._fit(request)
+        vectors, predictions = self._vectors(request.queries), []
+        for start in range(0, n_queries, _QUERIES_AT_ONCE):
+            stop_if_cancelled()
+            block = vectors[start : start + _QUERIES_AT_ONCE]
+            predictions += classifier.classify(block, request.top_k, request.false_reject_rate)
+        return predictions
 
     def is_instant(self, request: ClassifyRequest) -> bool:
         """One vector against a classifier in memory takes less time than handing it to a worker."""
@@ -65,20 +70,21 @@ class Operations:
     def plot(self, request: PlotRequest) -> dict[str, Any]:
         """Real, hallucinated and query features in one plane."""
         limits.check_product(limits.MAX_QUERIES, queries=request.queries.count())
-        return lay_out(self.model, _evidence(request.classes, request.queries), self._vectors(request.queries))
+        return lay_out(self.model, _evidence(request.classes), self._vectors(request.queries))
 
-    def put(self, name: str, request: FitRequest) -> dict[str, Any]:
+    def put(self, name: str, request: FitRequest, condition: Condition) -> dict[str, Any]:
         """Fit and store a classifier."""
-        classifier = self._fit(request)
-        self.store.put(name, classifier)
-        return self.describe(name, classifier.summary())
+        self.store.check_put(name, condition)
+        return self.describe(name, self.store.put(name, self._fit(request), condition))
 
-    def put_class(self, name: str, label: str, given: ClassEvidence) -> dict[str, Any]:
+    def put_class(self, name: str, label: str, given: ClassEvidence, condition: Condition) -> dict[str, Any]:
         """Add or replace one class."""
         if given.label is not None and canonical(given.label) != canonical(label):
             raise InputError("label: it differs from the label in the URL; leave it out")
 
         def add(old: Classifier) -> Classifier:
+            if condition.only_if_new and canonical(label) in map(canonical, old.labels):
+                raise ConditionError(f"If-None-Match: class {quote(label)} already exists; nothing was written")
             others = [each for key, each in old.evidence.items() if canonical(key) != canonical(label)]
             limits.check_product(limits.MAX_CLASSES, classes=len(others) + 1)
             self._check_fit(
@@ -86,9 +92,9 @@ class Operations:
             )
             return self.model.update(old, add={label: _one(given)})
 
-        return self.describe(name, self.store.change(name, add).summary())
+        return self.describe(name, self.store.change(name, add, condition.without_only_if_new()))
 
-    def delete_class(self, name: str, label: str) -> dict[str, Any]:
+    def delete_class(self, name: str, label: str, condition: Condition) -> dict[str, Any]:
         """Remove one class."""
 
         def remove(old: Classifier) -> Classifier:
@@ -96,28 +102,28 @@ class Operations:
                 raise NotFoundError(f"classifier {quote(name)} has no class {quote(label)}")
             return self.model.update(old, remove=[label])
 
-        return self.describe(name, self.store.change(name, remove).summary())
+        return self.describe(name, self.store.change(name, remove, condition))
 
-    def classes(self, name: str) -> list[dict[str, Any]]:
-        """A stored classifier's evidence, as a request would give it."""
-        return [{"label": label, **vars(each)} for label, each in self.store.get(name).evidence.items()]
+    def classes(self, name: str) -> tuple[str, list[dict[str, Any]]]:
+        """A stored classifier's revision, and its evidence as a request would give it."""
+        revision, classifier = self.store.current(name)
+        return revision, [{"label": label, **vars(each)} for label, each in classifier.evidence.items()]
 
     def describe(self, name: str, summary: dict[str, Any]) -> dict[str, Any]:
         """A classifier's summary, with whether this model can use it."""
         return {"name": name, "usable": summary["fingerprint"] == self.model.encoders.source.fingerprint, **summary}
 
-    def _fit(self, request: FitRequest, *others: Samples) -> Classifier:
+    def _fit(self, request: FitRequest) -> Classifier:
         self._check_fit(self._n_classes(request), sum(each.count() for each in request.classes), request.n_synthetic)
-        return self.model.fit(
-            _evidence(request.classes, *others), request.include_base, request.n_synthetic, request.seed
-        )
+        return self.model.fit(_evidence(request.classes), request.include_base, request.n_synthetic, request.seed)
 
     def _n_classes(self, request: FitRequest) -> int:
         return len(request.classes) + request.include_base * len(self.model.base_classes)
 
     def _check_fit(self, classes: int, shots: int, n_synthetic: int | None) -> None:
         usual = self.model.fitter.generators.head.n_synthetic
-        limits.check_fit(classes, shots, usual if n_synthetic is None else n_synthetic, self.model.width)
+        own = limits.fit_bytes(len(self.model.base_classes), 0, usual, self.model.width)
+        limits.check_fit(classes, shots, usual if n_synthetic is None else n_synthetic, self.model.width, own)
 
     def _vectors(self, queries: Samples) -> Array:
         with blaming("queries"):
@@ -126,10 +132,7 @@ class Operations:
         return np.concatenate([np.empty((0, self.model.width), np.float32), *parts])
 
 
-def _evidence(classes: Sequence[LabelledClass], *others: Samples) -> dict[str, Evidence]:
-    limits.check_product(
-        limits.MAX_PHOTOS, "send fewer at a time", photos=sum(len(s.images or []) for s in (*classes, *others))
-    )
+def _evidence(classes: Sequence[LabelledClass]) -> dict[str, Evidence]:
     check_labels(each.label for each in classes)
     return {each.label: _one(each) for each in classes}
 

@@ -1,16 +1,21 @@
 """The HTTP routes. Each hands its work, parsing included, to the pool, unless the hand-over would take longer."""
 
 from collections.abc import Callable
-from functools import cache
+from contextlib import ExitStack
 from typing import Annotated, Any, Literal
 
 from fastapi import FastAPI, Path, Query, Request, Response
+from fastapi.responses import StreamingResponse
+from starlette.types import Receive, Scope, Send
 
 from data_cache.common.errors import InputError, listing
-from service.http import bodies, limits
+from hallucinator.evidence import MAX_LABEL_LENGTH
+from service.http import schemas
 from service.http.bodies import Body
+from service.http.conditions import Condition, etag
 from service.http.openapi import body_of
 from service.http.operations import Operations
+from service.http.receiving import receive
 from service.http.replies import NPZ, file_reply, json_reply, npz_reply
 from service.http.schemas import (
     AugmentReply,
@@ -26,11 +31,9 @@ from service.http.schemas import (
 )
 from service.http.workers import Workers
 
-Name = Annotated[str, Path(max_length=limits.MAX_NAME, pattern=r"^[^\x00-\x1f]+$", examples=["birds"])]
-Label = Annotated[str, Path(examples=["wren"])]
+Name = Annotated[schemas.Name, Path(examples=["birds"])]
+Label = Annotated[str, Path(max_length=4 * MAX_LABEL_LENGTH, examples=["wren"])]  # Decomposed, it is longer.
 Format = Annotated[Literal["json", "npz"], Query(description=f"Or send `Accept: {NPZ}`.")]
-
-_UNDECLARED_BYTES = 16 * 2**20  # What a body of unknown length counts for while it waits.
 
 
 def add_routes(app: FastAPI, operations: Operations, workers: Workers) -> None:
@@ -45,19 +48,19 @@ def add_routes(app: FastAPI, operations: Operations, workers: Workers) -> None:
 
         if request.scope["query_string"] and (stray := request.query_params.keys() - {"format"}):
             raise InputError(f"{listing(sorted(stray))}: options go in the body, not in the URL")
-        undeclared = _UNDECLARED_BYTES if "transfer-encoding" in request.headers else 0
-        with workers.place(int(request.headers.get("content-length", undeclared))):
-            body = await bodies.receive(request)
-            return job() if is_instant and body.is_small and is_instant(body) else await workers.run(job)
+        with ExitStack() as place:
+            body = await receive(request, place.enter_context(workers.place()))
+            instant = is_instant and body.is_small and is_instant(body)
+            reply = job() if instant else await workers.run(job, request.receive)
+            return _Holding(reply, place.pop_all()) if isinstance(reply, StreamingResponse) else reply
 
     @app.post("/classify", response_model=ClassifyReply, openapi_extra=body_of(ClassifyRequest))
     async def classify(request: Request) -> Response:
         """Classify photos or vectors, among classes given here or those of a stored classifier."""
-        parse = cache(lambda body: body.parse(ClassifyRequest))
         return await answer(
             request,
-            lambda body: {"predictions": operations.classify(parse(body))},
-            lambda body: operations.is_instant(parse(body)),
+            lambda body: {"predictions": operations.classify(body.parse(ClassifyRequest))},
+            lambda body: operations.is_instant(body.peek(ClassifyRequest)),
         )
 
     @app.post(
@@ -72,7 +75,7 @@ def add_routes(app: FastAPI, operations: Operations, workers: Workers) -> None:
 
         def work(body: Body) -> Any:
             asked = body.parse(AugmentRequest)
-            features = operations.augment(asked, as_json=as_json)
+            features = operations.augment(asked)
             if not as_json:
                 return npz_reply(features, asked.seed)
             return {
@@ -108,17 +111,18 @@ def add_routes(app: FastAPI, operations: Operations, workers: Workers) -> None:
     @app.put("/classifiers/{name}", response_model=ClassifierSummary, openapi_extra=body_of(FitRequest))
     async def put_classifier(request: Request, name: Name) -> Response:
         """Fit a classifier and store it, replacing any of that name."""
-        return await answer(request, lambda body: operations.put(name, body.parse(FitRequest)))
+        condition = Condition.of(request.headers)
+        return await answer(request, lambda body: _tagged(operations.put(name, body.parse(FitRequest), condition)))
 
     @app.get("/classifiers/{name}", response_model=ClassifierSummary)
     async def get_classifier(request: Request, name: Name) -> Response:
         """A stored classifier's summary."""
-        return await answer(request, lambda _: operations.describe(name, operations.store.summary(name)))
+        return await answer(request, lambda _: _tagged(operations.describe(name, operations.store.summary(name))))
 
     @app.delete("/classifiers/{name}", status_code=204)
     async def delete_classifier(request: Request, name: Name) -> Response:
         """Delete a stored classifier."""
-        await answer(request, lambda _: operations.store.delete(name))
+        await answer(request, lambda _: operations.store.delete(name, Condition.of(request.headers)))
         return Response(status_code=204)
 
     @app.get(
@@ -128,12 +132,22 @@ def add_routes(app: FastAPI, operations: Operations, workers: Workers) -> None:
     )
     async def get_file(request: Request, name: Name) -> Response:
         """The file that `Classifier.load` reads."""
-        return await answer(request, lambda _: file_reply(operations.store.file(name), "classifier.safetensors"))
+
+        def work(_: Body) -> Response:
+            revision, data = operations.store.file(name)
+            return file_reply(data, "classifier.safetensors", {"ETag": etag(revision)})
+
+        return await answer(request, work)
 
     @app.get("/classifiers/{name}/classes")
     async def get_classes(request: Request, name: Name) -> Response:
         """A stored classifier's evidence, with photos as vectors, in the form that requests take."""
-        return await answer(request, lambda _: {"classes": operations.classes(name)})
+
+        def work(_: Body) -> Response:
+            revision, classes = operations.classes(name)
+            return json_reply({"classes": classes}, headers={"ETag": etag(revision)})
+
+        return await answer(request, work)
 
     @app.put(
         "/classifiers/{name}/classes/{label:path}",
@@ -142,9 +156,30 @@ def add_routes(app: FastAPI, operations: Operations, workers: Workers) -> None:
     )
     async def put_class(request: Request, name: Name, label: Label) -> Response:
         """Add or replace one class. The others' photos are not needed."""
-        return await answer(request, lambda body: operations.put_class(name, label, body.parse(ClassEvidence)))
+        condition = Condition.of(request.headers)
+        return await answer(
+            request, lambda body: _tagged(operations.put_class(name, label, body.parse(ClassEvidence), condition))
+        )
 
     @app.delete("/classifiers/{name}/classes/{label:path}", response_model=ClassifierSummary)
     async def delete_class(request: Request, name: Name, label: Label) -> Response:
         """Remove one class."""
-        return await answer(request, lambda _: operations.delete_class(name, label))
+        condition = Condition.of(request.headers)
+        return await answer(request, lambda _: _tagged(operations.delete_class(name, label, condition)))
+
+
+def _tagged(summary: dict[str, Any]) -> Response:
+    """A classifier's summary, with its revision as the `ETag`."""
+    return json_reply(summary, headers={"ETag": etag(summary["revision"])})
+
+
+class _Holding(Response):
+    """A reply that is encoded while it is sent. It holds memory until then, so it keeps its request's place."""
+
+    def __init__(self, reply: Response, place: ExitStack) -> None:
+        super().__init__()
+        self._reply, self._place = reply, place
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        with self._place:
+            await self._reply(scope, receive, send)

@@ -2,24 +2,34 @@
 
 import binascii
 import re
+from collections.abc import Iterator
+from itertools import islice
 from typing import Annotated, Any, Self
 
+import numpy as np
 from pydantic import (
+    AfterValidator,
     BaseModel,
     ConfigDict,
     Field,
     PlainValidator,
-    StrictBool,
     StrictFloat,
+    TypeAdapter,
     WithJsonSchema,
     model_validator,
 )
 
+from data_cache.common.cancelling import stop_if_cancelled
+from data_cache.common.errors import quote
+from data_cache.common.names import canonical
+from data_cache.common.vectors import Array
 from hallucinator.classifier import Prediction
 from hallucinator.evidence import MAX_LABEL_LENGTH
 from service.http import limits
+from service.http.parsing import UnreadVectors
 
 _URL_SAFE = bytes.maketrans(b"-_", b"+/")
+_MOST_FIELDS = 100  # More than any request has.
 
 
 def _photo(value: object) -> bytes:
@@ -36,10 +46,46 @@ def _photo(value: object) -> bytes:
     raise ValueError("not base64; send the photo's own bytes, since no path or URL is ever opened")
 
 
+def _vector(row: object) -> Array:
+    stop_if_cancelled()
+    numbers = _NUMBERS.validate_json(bytes(row)) if isinstance(row, memoryview) else _NUMBERS.validate_python(row)
+    return np.fromiter(numbers, np.float64, len(numbers))
+
+
+def _vectors(value: object) -> list[Array]:
+    """A list of vectors, or one vector alone."""
+    if isinstance(value, UnreadVectors):
+        return _ROWS.validate_python(value.rows)
+    alone = isinstance(value, list) and value and not isinstance(value[0], list)
+    return _ROWS.validate_python([value] if alone else value)
+
+
+def _attributes(row: object) -> object:
+    """Checked here and not as a union of types, for which pydantic would build three errors for each bad cell."""
+    if not isinstance(row, dict | list):
+        raise ValueError("attributes go by name, or as a list in the order of the sheet's columns")
+    limits.check_product(limits.MAX_ATTRIBUTES, "give one for each of the model's", attributes=len(row))
+    for key, cell in row.items() if isinstance(row, dict) else enumerate(row):
+        if not isinstance(cell, int | float | str):
+            raise ValueError(f"attribute {quote(str(key))} must be a number, text, true or false")
+        if any(isinstance(text, str) and len(text) > limits.MAX_DESCRIPTION for text in (key, cell)):
+            raise ValueError(f"an attribute's name or value may have at most {limits.MAX_DESCRIPTION} characters")
+    return row
+
+
+Cell = float | bool | str
+_NUMBERS: TypeAdapter[list[float]] = TypeAdapter(Annotated[list[StrictFloat], Field(fail_fast=True)])
+_ROWS: TypeAdapter[list[Array]] = TypeAdapter(
+    Annotated[list[Annotated[Any, PlainValidator(_vector)]], Field(fail_fast=True)]
+)
+
+# Every list is `fail_fast`, or pydantic would build an error for each of its bad items.
 Photo = Annotated[bytes, PlainValidator(_photo), WithJsonSchema({"type": "string", "contentEncoding": "base64"})]
-Vector = Annotated[list[StrictFloat], Field(fail_fast=True)]
-Vectors = Annotated[Annotated[list[Vector], Field(fail_fast=True)] | Vector, Field(union_mode="left_to_right")]
-Cell = StrictFloat | StrictBool | str
+PhotoList = Annotated[list[Photo], Field(max_length=limits.MAX_PHOTOS, fail_fast=True)]
+Vectors = Annotated[list[Any], PlainValidator(_vectors, json_schema_input_type=list[list[float]] | list[float])]
+Attributes = Annotated[Any, PlainValidator(_attributes, json_schema_input_type=dict[str, Cell] | list[Cell])]
+# The length is checked again after `canonical`, which joins up to four characters into one.
+Name = Annotated[str, Field(max_length=4 * limits.MAX_NAME), AfterValidator(canonical)]
 Label = Annotated[str, Field(min_length=1, max_length=MAX_LABEL_LENGTH)]
 Seed = Annotated[int, Field(ge=0, lt=2**53, description="The same seed gives the same answer.")]
 
@@ -49,34 +95,49 @@ class Strict(BaseModel):
 
     model_config = ConfigDict(extra="forbid")
 
+    @model_validator(mode="before")
+    @classmethod
+    def _few_fields(cls, given: Any) -> Any:
+        """One unknown field is enough to report, and pydantic would build an error for each."""
+        if isinstance(given, dict) and len(given) > _MOST_FIELDS:
+            return dict(islice(given.items(), _MOST_FIELDS))
+        return given
+
+    def photos(self, path: str = "") -> Iterator[tuple[str, bytes]]:
+        """Every photo in the request, with what an error should call it."""
+        for name, value in vars(self).items():
+            if isinstance(value, Strict):
+                yield from value.photos(f"{path}{name}.")
+            elif name in ("images", "classes"):
+                for number, item in enumerate(value or ()):
+                    if isinstance(item, Strict):
+                        yield from item.photos(f"{path}{name}[{number}].")
+                    else:
+                        yield getattr(item, "filename", f"{path}{name}[{number}]"), item
+
 
 class Photos(Strict):
     """Photos to embed."""
 
-    images: list[Photo] = Field(min_length=1, max_length=limits.MAX_PHOTOS)
+    images: PhotoList = Field(min_length=1)
 
 
 class Samples(Strict):
     """Photos, vectors from the model's backbone, or both; vectors count first."""
 
-    images: list[Photo] | None = Field(default=None, max_length=limits.MAX_PHOTOS)
+    images: PhotoList | None = None
     features: Vectors | None = None
 
     def count(self) -> int:
         """How many there are."""
-        features = self.features or []
-        return len(self.images or []) + (
-            len(features) if features and isinstance(features[0], list) else bool(features)
-        )
+        return len(self.images or []) + len(self.features or [])
 
 
 class ClassEvidence(Samples):
     """What is known about a class. All that is given counts."""
 
     label: Label | None = None
-    attributes: dict[str, Cell] | list[Cell] | None = Field(
-        default=None, description="Raw values, by name or in sheet order."
-    )
+    attributes: Attributes | None = Field(default=None, description="Raw values, by name or in sheet order.")
     description: str | None = Field(default=None, max_length=limits.MAX_DESCRIPTION)
 
     @model_validator(mode="after")
@@ -95,7 +156,7 @@ class LabelledClass(ClassEvidence):
 class AugmentRequest(Strict):
     """Classes to hallucinate features for."""
 
-    classes: list[LabelledClass] = Field(min_length=1, max_length=limits.MAX_CLASSES)
+    classes: list[LabelledClass] = Field(min_length=1, max_length=limits.MAX_CLASSES, fail_fast=True)
     n_synthetic: int = Field(default=300, ge=1, le=limits.MAX_SYNTHETIC)
     seed: Seed = 0
 
@@ -103,7 +164,7 @@ class AugmentRequest(Strict):
 class FitRequest(Strict):
     """Classes to fit a classifier on."""
 
-    classes: list[LabelledClass] = Field(default_factory=list, max_length=limits.MAX_CLASSES)
+    classes: list[LabelledClass] = Field(default_factory=list, max_length=limits.MAX_CLASSES, fail_fast=True)
     include_base: bool = Field(default=False, description="Add the classes that the model was trained on.")
     n_synthetic: int | None = Field(
         default=None, ge=0, le=limits.MAX_SYNTHETIC, description="Default: chosen on validation."
@@ -114,14 +175,16 @@ class FitRequest(Strict):
 class ClassifyRequest(FitRequest):
     """Queries, with either classes to fit on the spot or the name of a stored classifier."""
 
-    classifier: str | None = Field(default=None, max_length=limits.MAX_NAME)
+    classifier: Name | None = None
     queries: Samples
     top_k: int = Field(default=5, ge=1, le=2**31)
     false_reject_rate: float = Field(default=0.05, ge=0, lt=1, description="The share of known photos to call unknown.")
 
     @model_validator(mode="after")
     def _one_source(self) -> Self:
-        if self.classifier is not None and (self.classes or self.include_base or self.n_synthetic or self.seed):
+        if self.classifier is not None and (
+            self.classes or self.include_base or self.n_synthetic is not None or self.seed
+        ):
             raise ValueError("a stored classifier is already fitted; send it without classes or fit options")
         if self.classifier is None and not (self.classes or self.include_base):
             raise ValueError("give classes, include_base, or the name of a stored classifier")
@@ -133,7 +196,7 @@ class ClassifyRequest(FitRequest):
 class PlotRequest(Strict):
     """Classes, and queries if any, to lay out in a plane."""
 
-    classes: list[LabelledClass] = Field(min_length=1, max_length=50)
+    classes: list[LabelledClass] = Field(min_length=1, max_length=50, fail_fast=True)
     queries: Samples = Samples()
 
 
@@ -169,9 +232,10 @@ class ClassifyReply(BaseModel):
 
 
 class ClassifierSummary(BaseModel):
-    """A stored classifier. `usable` is false under another backbone."""
+    """A stored classifier. `usable` is false under another backbone. `revision` is its `ETag`, unquoted."""
 
     name: str
+    revision: str
     usable: bool
     labels: list[str]
     classes: list[dict[str, Any]]

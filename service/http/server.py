@@ -55,12 +55,14 @@ def serve(model: "Model", store: Path, listener: Listener, queue: int = 64) -> N
     import uvicorn
 
     from service.http.app import create_app
+    from service.http.connections import Connection
     from service.http.store import Store
 
     app = create_app(model, Store(store), key=listener.key, hosts=listener.hosts, queue=queue)
     model.encoders.load()
     config = uvicorn.Config(
         app,
+        http=Connection,
         log_level="warning",
         access_log=False,
         proxy_headers=False,

@@ -11,17 +11,17 @@ export function useKey(key) {
   sessionStorage.setItem("key", key);
 }
 
-export async function call(method, path, body) {
+export async function call(method, path, body, conditions = {}) {
   const key = sessionStorage.getItem("key");
-  const headers = key ? { Authorization: `Bearer ${key}` } : {};
+  const headers = key ? { ...conditions, Authorization: `Bearer ${key}` } : { ...conditions };
   if (body && !(body instanceof FormData)) {
     headers["Content-Type"] = "application/json";
     body = JSON.stringify(body);
   }
-  const response = await fetch(path, { method, headers, body });
-  const reply = await response.json().catch(() => ({ detail: `The service answered ${response.status}` }));
-  if (!response.ok) throw new ApiError(response.status, reply.detail);
-  return reply;
+  const response = await fetch(path, { method, headers, body, cache: "no-store" });
+  if (response.ok) return response.json();
+  const { detail } = await response.json().catch(() => ({ detail: `The service answered ${response.status}` }));
+  throw new ApiError(response.status, detail);
 }
 
 // A photo is embedded once, when it is added; every later request sends its vector.

@@ -39,13 +39,19 @@ export class ClassCard {
     return find(".label", this.node).value.trim();
   }
 
-  // The class as a request gives it, or null for a card left blank.
-  get evidence() {
+  // What is on the card, or null if it is blank.
+  get contents() {
     const filled = [...this.#fields].map(([name, field]) => [name, field.value.trim()]).filter(([, value]) => value);
     const description = find(".description", this.node).value.trim();
     if (!this.#photos.size && !filled.length && !description && !this.label) return null;
-    if (!this.label) throw new Error("Give every class a name");
     const features = [...this.#photos].map((photo) => photo.vector);
     return { label: this.label, features, attributes: Object.fromEntries(filled), description };
+  }
+
+  // The class as a request gives it, or null for a card left blank.
+  get evidence() {
+    const contents = this.contents;
+    if (contents && !contents.label) throw new Error("Give every class a name");
+    return contents;
   }
 }

@@ -13,6 +13,8 @@ let model;
 let cards = [];
 let queries = [];
 let cardsMade = 0;
+let opened = null; // The summary of the stored classifier that the cards show, as last opened or saved.
+let saved; // The cards as they were then, to tell whether anything would be lost.
 let queue = Promise.resolve();
 
 function notify(message, isError = false) {
@@ -59,8 +61,20 @@ function fitRequest() {
   const classes = cards.map((card) => card.evidence).filter(Boolean);
   const includeBase = find("#include-base").checked;
   if (!classes.length && !includeBase) throw new Error("Add a class first");
-  return { classes, include_base: includeBase };
+  return { classes, include_base: includeBase, n_synthetic: opened?.n_synthetic, seed: opened?.seed };
 }
+
+const snapshot = () => JSON.stringify(cards.map((card) => card.contents).filter(Boolean));
+
+const hasUnsavedWork = () => saved !== undefined && snapshot() !== saved;
+
+function pathOf(name) {
+  // The browser would resolve these two, and ask for another path.
+  if (["", ".", ".."].includes(name)) throw new Error(`A classifier cannot be called “${name}”`);
+  return `classifiers/${encodeURIComponent(name)}`;
+}
+
+const unchangedSince = (summary) => (summary ? { "If-Match": `"${summary.revision}"` } : { "If-None-Match": "*" });
 
 function rank({ label, probability }) {
   const bar = element("div", { className: "bar" });
@@ -106,20 +120,40 @@ async function listSaved() {
   find("#saved").replaceChildren(new Option("Open…", ""), ...options);
 }
 
+// Nothing that this tab has not seen is replaced without asking.
 async function save() {
-  const name = find("#name").value.trim();
-  await call("PUT", `classifiers/${encodeURIComponent(name)}`, fitRequest());
+  const name = find("#name").value.trim().normalize();
+  const [path, request, sent] = [pathOf(name), fitRequest(), snapshot()];
+  let seen = opened?.name === name ? opened : null;
+  for (;;) {
+    try {
+      opened = await call("PUT", path, request, unchangedSince(seen));
+      break;
+    } catch (error) {
+      if (error.status !== 412) throw error;
+    }
+    const current = await call("GET", path).catch((error) => (error.status === 404 ? null : Promise.reject(error)));
+    const fate = seen ? `has been ${current ? "changed" : "deleted"} elsewhere since you opened it` : "already exists";
+    if (!confirm(`“${name}” ${fate}. Replace it with the classes on this page?`)) {
+      throw new Error(`Not saved: “${name}” ${fate}. Choose another name to keep both`);
+    }
+    seen = current;
+  }
+  saved = sent;
   await listSaved();
   notify(`Saved “${name}”`);
 }
 
 async function open(name) {
-  const path = `classifiers/${encodeURIComponent(name)}`;
-  const [summary, { classes }] = await Promise.all([call("GET", path), call("GET", `${path}/classes`)]);
+  find("#saved").value = "";
+  if (hasUnsavedWork() && !confirm(`Open “${name}”, and lose the changes on this page?`)) return;
+  // The summary comes first: if a write falls between the two, the revision is the older one, and saving asks.
+  const summary = await call("GET", pathOf(name));
+  const { classes } = await call("GET", `${pathOf(name)}/classes`);
+  opened = summary;
   replaceCards(classes);
   find("#include-base").checked = summary.include_base;
   find("#name").value = name;
-  find("#saved").value = "";
   showQueries();
 }
 
@@ -127,6 +161,7 @@ function replaceCards(classes) {
   [cards, cardsMade] = [[], 0];
   find("#classes").replaceChildren();
   classes.forEach((evidence) => addCard(evidence));
+  saved = snapshot();
 }
 
 async function start() {
@@ -162,4 +197,7 @@ acceptFiles(find("#queries"), (files) => act(() => embedEach(files, (photo) => {
 })));
 // A photo dropped beside a card would otherwise replace the page, and the work on it.
 window.ondragover = window.ondrop = (event) => event.preventDefault();
+window.onbeforeunload = (event) => {
+  if (hasUnsavedWork()) event.preventDefault();
+};
 act(start);

@@ -2,6 +2,7 @@ import io
 
 import imagecodecs
 import numpy as np
+import pillow_heif
 import pytest
 from PIL import Image, ImageCms, ImageOps
 
@@ -13,6 +14,8 @@ from tests.helpers import encoded, picture
 STEPS = Preprocessing(32)
 UPRIGHT = picture()
 STORED_AS = {2: 0, 3: 3, 4: 1, 5: 5, 6: 2, 7: 6, 8: 4}  # The transpose that each EXIF orientation undoes.
+
+pillow_heif.register_heif_opener()  # For the tests to write HEIF.
 
 
 def difference(data, reference=UPRIGHT, steps=STEPS):

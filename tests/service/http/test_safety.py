@@ -71,7 +71,9 @@ def test_a_key_guards_everything_but_the_probes_and_the_page(model_folder, tmp_p
 def test_a_body_past_the_limit_is_refused_whether_declared_or_not(server):
     with begin_request(server, limits.MAX_BODY_BYTES + 1) as connection:
         assert connection.recv(99).startswith(b"HTTP/1.1 413")
-    response = server.client.post("/classify", content=(bytes(2**20) for _ in range(257)))
+    response = server.client.post(
+        "/classify", content=(bytes(2**20) for _ in range(limits.MAX_BODY_BYTES // 2**20 + 1))
+    )
     assert (response.status_code, response.json()) == (413, {"detail": limits.BODY_TOO_LARGE})
 
 

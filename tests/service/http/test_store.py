@@ -31,7 +31,7 @@ def test_twenty_kills_in_the_middle_of_writes_lose_nothing_acknowledged(model, t
     store = Store(tmp_path)
     assert len(acknowledged) >= 20
     assert set(acknowledged) <= store.summaries().keys()
-    assert {store.file(name) for name in store.summaries()} == {data}
+    assert {store.file(name)[1] for name in store.summaries()} == {data}
 
 
 def test_a_change_that_was_overtaken_is_applied_again(model, world, tmp_path):
