@@ -137,7 +137,7 @@ class Store:
                 database.executescript("PRAGMA auto_vacuum = FULL; VACUUM;")
 
     def _replace(self, name: str, revision: str | None, classifier: Classifier) -> Summary | None:
-        """Write over `revision`, or where there is nothing if that is None. Returns None if another write came first."""
+        """Write over `revision`, or create if that is None. Returns None if another write came first."""
         stop_if_cancelled()
         new, summary, data = secrets.token_hex(8), json.dumps(classifier.summary()), classifier.to_bytes()
         if revision is None:

@@ -1,14 +1,18 @@
 import io
+import subprocess
+import sys
 
 import imagecodecs
 import numpy as np
 import pillow_heif
 import pytest
+import torch
 from PIL import Image, ImageCms, ImageOps
 
 from data_cache.common.errors import InputError
 from extractor.photos.decoding import decode, stored_depth
 from extractor.photos.preprocessing import Preprocessing
+from extractor.photos.sources import photo_list, read_photo
 from tests.helpers import encoded, picture
 
 STEPS = Preprocessing(32)
@@ -109,3 +113,50 @@ def test_half_a_photo_is_refused(format):
 def test_what_is_no_photo_is_refused(data, message):
     with pytest.raises(InputError, match=message):
         decode(data, STEPS)
+
+
+def test_importing_and_decoding_change_nothing_for_the_rest_of_the_process(tmp_path):
+    (tmp_path / "phone").write_bytes(encoded(UPRIGHT, "HEIF"))
+    script = """
+import io, pathlib, sys, warnings, imagecodecs, numpy, pillow_heif
+from PIL import Image, ImageCms
+Image.init()
+Image.MAX_IMAGE_PIXELS = 5000  # So that Pillow would warn about a small photo, as it does about 100 megapixels.
+warnings.simplefilter("error")
+state = lambda: (list(warnings.filters), list(Image.OPEN), Image.MAX_IMAGE_PIXELS)
+before = state()
+from extractor.photos.decoding import Preprocessing, decode
+decode(pathlib.Path("phone").read_bytes(), Preprocessing(8))
+assert state() == before and "torch" not in sys.modules
+"""
+    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
+
+
+@pytest.mark.parametrize("mode", ["L", "LA", "RGB", "RGBA"])
+def test_arrays_tensors_and_open_files_are_photos(mode):
+    pixels, file = np.array(image := UPRIGHT.convert(mode)), io.BytesIO()
+    image.save(file, "PNG")
+    for photo in (pixels, np.atleast_3d(pixels), np.asfortranarray(pixels), torch.from_numpy(pixels), file, file):
+        (only,) = photo_list(photo)
+        assert difference(read_photo(only), image) == 0
+    stack = np.stack([np.atleast_3d(pixels)] * 2)
+    assert [len(photo_list(many)) for many in (stack, torch.from_numpy(stack), np.array(["a.png", "b.png"]))] == [2] * 3
+
+
+@pytest.mark.parametrize(
+    ("photo", "message"),
+    [
+        (np.zeros((8, 8, 3)), "must be uint8, from 0 to 255, not float64"),
+        (torch.zeros(8, 8, 3, dtype=torch.bfloat16), "not bfloat16"),
+        (torch.zeros(3, 8, 8, dtype=torch.uint8), r"not \(3, 8, 8\); move the channels last"),
+        (np.zeros((0, 8), np.uint8), r"not \(0, 8\)"),
+        (np.zeros(8, np.uint8), r"not \(8,\)"),
+        (io.StringIO("text"), "open it with mode 'rb'"),
+        (io.TextIOWrapper(io.BytesIO(b"\xff\xd8"), "utf-8"), "open it with mode 'rb'"),
+        ((closed := io.BytesIO(), closed.close())[0], "closed"),
+        ([[0]], "a photo is a path, .* not list"),
+    ],
+)
+def test_what_cannot_be_taken_for_a_photo_is_refused_with_the_cause(photo, message):
+    with pytest.raises(InputError, match=message):
+        read_photo(photo)

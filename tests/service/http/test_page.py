@@ -60,3 +60,37 @@ def test_an_unreadable_photo_is_named_and_the_others_are_kept(page, badges, tmp_
     )
     expect(page.locator("#notice")).to_contain_text("'broken.jpg': not a readable photo")
     expect(page.locator(".class .thumb")).to_have_count(1)
+
+
+def test_two_tabs_do_not_overwrite_each_other_without_asking(page, server, client, badges):
+    def save(tab, label, agree):
+        """Rename the class and save. Returns what the page asked."""
+        asked = []
+        tab.on("dialog", answer := lambda d: (asked.append(d.message), d.accept() if agree else d.dismiss()))
+        tab.get_by_label("Class name").first.fill(label)
+        tab.get_by_label("Classifier name").fill("tabs")
+        with tab.expect_response("**/classifiers/tabs"):
+            tab.get_by_role("button", name="Save").click()
+        expect(tab.locator("#notice")).to_contain_text("aved")
+        tab.remove_listener("dialog", answer)
+        return " ".join(asked)
+
+    def stored():
+        summary = client.get("/classifiers/tabs").json()
+        return summary["labels"], summary["seed"]
+
+    client.put("/classifiers/tabs", json={"classes": [{"label": "first", "features": [1] * 512}], "seed": 7})
+    page.locator(".class input[type=file]").first.set_input_files(badges / "images/plain_red_disc/000.png")
+    assert "already exists" in save(page, "mine", agree=False)
+    other = page.context.browser.new_page()
+    other.goto(server.url)
+    other.get_by_label("Open a saved classifier").select_option("tabs")
+    expect(other.get_by_label("Class name").first).to_have_value("first")
+    assert save(other, "second", agree=False) == ""
+    assert stored() == (["second"], 7)
+    assert "already exists" in save(page, "mine", agree=True)
+    assert "changed elsewhere" in save(other, "third", agree=False)
+    assert stored() == (["mine"], 0)
+    with other.expect_event("dialog", lambda dialog: dialog.dismiss() or "lose the changes" in dialog.message):
+        other.get_by_label("Open a saved classifier").select_option("tabs")
+    expect(other.get_by_label("Class name").first).to_have_value("third")
