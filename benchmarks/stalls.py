@@ -14,9 +14,11 @@ import json
 import re
 import resource
 import sys
+import tempfile
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -25,7 +27,7 @@ from typing import Any
 import imagecodecs
 import numpy as np
 import pillow_heif
-from common import Client, Server, serving
+from common import HALLUCINATE, Client, Server, running
 from PIL import Image
 
 from data_cache.common.errors import InputError
@@ -33,6 +35,7 @@ from extractor.photos.cost import decoding_cost
 from service.http import limits
 
 SMALL, MOST_ADDED, LONGEST_HOLD, CAP = 10_000_000, 500, 1.0, 4 * 2**30
+MOST_KEPT = 50  # MB. Memory that the allocator keeps would hide what the next request takes.
 FILL = SMALL - 100_000
 WITH_CLASSES = [("POST", "/classify"), ("POST", "/augment"), ("POST", "/plot"), ("PUT", "/classifiers/new")]
 EMBED, ONE_CLASS = ("POST", "/embed"), ("PUT", "/classifiers/stored/classes/new")
@@ -157,7 +160,8 @@ def blank_photos(width: int) -> Iterator[Case]:
     }
     for name, make in kinds.items():
         sample = decoding_cost(make(1024 if "JPEG" not in name else 4096))
-        side = min(11_400, int((limits.PHOTO_MEMORY * sample.pixels / sample.memory) ** 0.5) - 20)
+        ceiling = 6600 if "AVIF" in name else 11_400  # Pillow reads no larger AVIF.
+        side = min(ceiling, int((limits.PHOTO_MEMORY * sample.pixels / sample.memory) ** 0.5) - 20)
         yield Case(f"largest {name} photos, {side:,} px", EMBED, f"{{{photos(*[make(side)] * 2)}}}", must_pass=True)
 
 
@@ -175,14 +179,17 @@ def most(allowed: Callable[[int], None], ceiling: int) -> int:
 def demanding(width: int) -> Iterator[Case]:
     """Well-formed requests for the most work and the largest reply that the limits allow."""
     query, fit = {"features": digits(1, width)}, partial(limits.check_fit, width=width)
-    for count in (4, 100, 1000):
-        asked = {"classes": classes(count, 1, width, "\U0001f426" * 250)}
-        asked |= {"n_synthetic": min(limits.MAX_SYNTHETIC, limits.MAX_AUGMENTED // count // width)}
-        for path in ("/augment", "/augment?format=npz"):
-            yield Case(f"most features for {count} classes", ("POST", path), text(asked))
-        asked |= {"n_synthetic": most(partial(fit, count, count), limits.MAX_SYNTHETIC)}
-        yield Case(f"largest fit of {count} classes", ("POST", "/classify"), text({**asked, "queries": query}))
     rows = min(limits.MAX_QUERIES, FILL // (2 * width + 2))
+    for count, shots in ((4, 1), (20, rows // 21), (100, 1), (1000, 1)):
+        asked: dict[str, Any] = {"classes": classes(count, shots, width, "\U0001f426" * 250)}
+        name = f"{count} classes of {shots} shots"
+        asked["n_synthetic"] = most(
+            partial(limits.check_augment, count, count * shots, width=width), limits.MAX_SYNTHETIC
+        )
+        for path in ("/augment", "/augment?format=npz"):
+            yield Case(f"most features for {name}", ("POST", path), text(asked))
+        asked["n_synthetic"] = most(partial(fit, count, count * shots), limits.MAX_SYNTHETIC)
+        yield Case(f"largest fit of {name}", ("POST", "/classify"), text({**asked, "queries": query}), must_pass=True)
     count = most(lambda n: fit(n, n, 1), min(limits.MAX_CLASSES, rows // 2))
     asked = {"classes": classes(count, 1, width, "\U0001f426" * 50), "n_synthetic": 0}
     yield Case("most classes", ("PUT", "/classifiers/stored"), text(asked), must_pass=True)
@@ -251,19 +258,27 @@ def measure(server: Server, case: Case) -> bool:
 def main(model: Path, only: str = "") -> None:
     print("| Request | Route | MB sent | Status | MB back | Seconds | MB added | Longest /healthz, s |")
     print("| --- " * 8 + "|")
-    good = True
-    for group in (misshapen, blank_photos, demanding, ordinary):
-        if only not in group.__name__:
-            continue
-        with serving(model) as server:
-            client = Client(server.port)
-            about = json.loads(client.ok("GET", "/model"))
-            client.ok("PUT", "/classifiers/stored", text({"classes": classes(3, 2, about["width"])}).encode())
+    groups = [group for group in (misshapen, blank_photos, demanding, ordinary) if only in group.__name__]
+    with tempfile.TemporaryDirectory() as store, ExitStack() as stack:
+
+        def restart() -> tuple[Server, float]:
+            stack.close()
+            server = stack.enter_context(
+                running([HALLUCINATE, "serve", "--model", model, "--port", 0, "--store", store])
+            )
+            Client(server.port).ok("GET", "/healthz")
             cap = int(megabytes(server, "VmData") * 1e6) + CAP
             resource.prlimit(server.pid, resource.RLIMIT_DATA, (cap, cap))
-            for case in group(about["width"]):
-                if "images" in about["accepts"] or "photo" not in case.name:
-                    good &= measure(server, case)
+            return server, megabytes(server, "VmRSS")
+
+        (server, at_rest), good = restart(), True
+        about = json.loads(Client(server.port).ok("GET", "/model"))
+        Client(server.port).ok("PUT", "/classifiers/stored", text({"classes": classes(3, 2, about["width"])}).encode())
+        for case in (case for group in groups for case in group(about["width"])):
+            if "images" in about["accepts"] or "photo" not in case.name:
+                if megabytes(server, "VmRSS") > at_rest + MOST_KEPT:
+                    server, at_rest = restart()
+                good &= measure(server, case)
     sys.exit(not good)
 
 

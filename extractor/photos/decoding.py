@@ -78,8 +78,8 @@ def photo_size(path: Path) -> tuple[int, int] | None:
 def _identify(file: IO[bytes]) -> Image.Image:
     """Read a photo's header with the reader for its format.
 
-    `Image.open` would do this too, but it needs two changes to the whole process: HEIF registered with Pillow,
-    and a filter for its warning about photos that are well within `MAX_PIXELS`.
+    `Image.open` would need HEIF registered for the whole process, and warns about photos within `MAX_PIXELS`.
+    The JPEG and TIFF readers still give that warning, above 89 megapixels. Hiding it is the program's choice.
     """
     Image.init()
     head = file.read(16)

@@ -30,13 +30,12 @@ MAX_NAME = 128
 MAX_JSON_VALUES = 500_000
 MAX_JSON_CONTAINERS = 50_000
 MAX_VALUES = 100_000_000
-MAX_AUGMENTED = 50_000_000
 MAX_FIT_WORK = 200_000_000_000
 MAX_RANKED = 1_000_000
 
 PHOTO_MEMORY, PHOTO_MEMORY_A_BYTE = 460_000_000, 45
 PIXELS, PIXELS_A_BYTE = 500_000_000, 300
-FIT_MEMORY, FIT_MEMORY_A_VALUE = 450_000_000, 90
+MEMORY, MEMORY_A_VALUE = 420_000_000, 84
 
 BODY_TOO_LARGE = f"the body is over {MAX_BODY_BYTES // 2**20} MB; send fewer or smaller photos at a time"
 
@@ -91,9 +90,17 @@ def check_fit(classes: int, shots: int, n_synthetic: int, width: int, own_bytes:
     check_product(MAX_VALUES, advice, features=rows, values=width)
     check_product(MAX_VALUES, advice, features=rows, classes=classes)
     check_product(MAX_FIT_WORK, advice, features=rows, classes=classes, values=width)
-    needed = fit_bytes(classes, shots, n_synthetic, width)
-    if needed > (most := max(FIT_MEMORY, FIT_MEMORY_A_VALUE * shots * width, 2 * own_bytes)):
+    _check_memory(fit_bytes(classes, shots, n_synthetic, width), shots * width, advice, 2 * own_bytes)
+
+
+def check_augment(classes: int, shots: int, n_synthetic: int, width: int) -> None:
+    """Bound the memory of hallucinating: copies of the features, of the shots, and of each class's centre."""
+    needed = 4 * (2 * classes * n_synthetic + 6 * shots + 12 * classes) * width
+    _check_memory(needed, shots * width, "ask for fewer classes at a time, or a smaller n_synthetic")
+
+
+def _check_memory(needed: int, values_given: int, advice: str, at_least: int = 0) -> None:
+    if needed > (most := max(MEMORY, MEMORY_A_VALUE * values_given, at_least)):
         raise InputError(
-            f"fitting {classes:,} classes on {rows:,} features would take {needed / 1e6:,.0f} MB, "
-            f"which is over the limit of {most / 1e6:,.0f} MB; {advice}"
+            f"the request would take {needed / 1e6:,.0f} MB, which is over the limit of {most / 1e6:,.0f} MB; {advice}"
         )

@@ -39,9 +39,8 @@ class Operations:
 
     def augment(self, request: AugmentRequest) -> dict[str, Array]:
         """Each class's hallucinated vectors."""
-        limits.check_product(
-            limits.MAX_AUGMENTED, classes=len(request.classes), n_synthetic=request.n_synthetic, values=self.model.width
-        )
+        shots = sum(each.count() for each in request.classes)
+        limits.check_augment(len(request.classes), shots, request.n_synthetic, self.model.width)
         return self.model.augment(_evidence(request.classes), request.n_synthetic, request.seed)
 
     def classify(self, request: ClassifyRequest) -> list[Prediction]:

@@ -3,6 +3,7 @@
 import ipaddress
 import os
 import socket
+import warnings
 from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
@@ -53,11 +54,13 @@ class Listener:
 def serve(model: "Model", store: Path, listener: Listener, queue: int = 64) -> None:
     """Serve until interrupted. Requests in progress are finished first."""
     import uvicorn
+    from PIL import Image
 
     from service.http.app import create_app
     from service.http.connections import Connection
     from service.http.store import Store
 
+    warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)  # The service has its own limits.
     app = create_app(model, Store(store), key=listener.key, hosts=listener.hosts, queue=queue)
     model.encoders.load()
     config = uvicorn.Config(

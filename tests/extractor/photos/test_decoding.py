@@ -47,7 +47,8 @@ def test_every_exif_orientation_comes_out_upright(orientation, format):
     [("BMP", "RGB"), ("GIF", "P"), ("PNG", "P"), ("JPEG", "CMYK"), ("TIFF", "CMYK"), ("PNG", "RGBA")],
 )
 def test_other_formats_and_colour_modes_look_the_same(format, mode):
-    assert difference(encoded(UPRIGHT.quantize() if mode == "P" else UPRIGHT.convert(mode), format)) < 4
+    reference = UPRIGHT.quantize().convert("RGB") if mode == "P" else UPRIGHT
+    assert difference(encoded(UPRIGHT.quantize() if mode == "P" else UPRIGHT.convert(mode), format), reference) < 4
 
 
 def test_phone_jpegs_grey_and_single_pixels_are_read():

@@ -27,6 +27,8 @@ from service.http.parsing import UnreadVectors, parse_json
 from service.http.schemas import FitRequest
 from tests.helpers import b64, encoded, picture, wait_for
 
+pytestmark = pytest.mark.filterwarnings("ignore::PIL.Image.DecompressionBombWarning")
+
 SHOT = {"features": list(range(1, 25))}
 ASKED = {"include_base": True, "queries": SHOT}
 
@@ -141,6 +143,9 @@ def test_what_users_really_bring_is_within_the_limits():
     )
     with pytest.raises(InputError, match="would take"):
         limits.check_fit(classes=1000, shots=1000, n_synthetic=50, width=24)
+    limits.check_augment(classes=100, shots=500, n_synthetic=300, width=1536)
+    with pytest.raises(InputError, match="would take"):
+        limits.check_augment(classes=6, shots=6, n_synthetic=10_000, width=1536)
 
 
 def test_a_large_reply_is_sent_as_it_is_encoded_and_reads_the_same(local):
