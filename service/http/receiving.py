@@ -14,7 +14,7 @@ from service.http.bodies import Body, Upload
 async def receive(request: Request, count: Callable[[int], None]) -> Body:
     """Read the whole body. `count` is told the size of each piece, and raises if there is no room for it."""
     loop = asyncio.get_running_loop()
-    latest = loop.time() + limits.UPLOAD_SECONDS
+    latest, announced = loop.time() + limits.UPLOAD_SECONDS, int(request.headers.get("content-length", 0))
 
     async def pieces() -> AsyncGenerator[bytes]:
         size = 0
@@ -22,14 +22,17 @@ async def receive(request: Request, count: Callable[[int], None]) -> Body:
             if (size := size + len(piece)) > limits.MAX_BODY_BYTES:
                 raise HTTPException(413, limits.BODY_TOO_LARGE)
             count(len(piece))
-            if piece:
+            if piece and size != announced:
                 deadline.reschedule(min(latest, loop.time() + limits.IDLE_SECONDS))
             yield piece
 
     try:
         async with asyncio.timeout(limits.IDLE_SECONDS) as deadline:
             if request.headers.get("content-type", "").lower().startswith("multipart/form-data"):
-                return Body(b"", await _Form(request.headers, pieces(), **_FORM_LIMITS).parts())
+                form = _Form(
+                    request.headers, pieces(), max_files=limits.MAX_PHOTOS, max_part_size=limits.MAX_BODY_BYTES
+                )
+                return Body(b"", await form.parts())
             data = bytearray()
             async for piece in pieces():
                 data += piece
@@ -37,9 +40,6 @@ async def receive(request: Request, count: Callable[[int], None]) -> Body:
     except TimeoutError:
         reason = f"the body stopped for {limits.IDLE_SECONDS} seconds, or took more than {limits.UPLOAD_SECONDS} in all"
         raise HTTPException(408, reason, {"Connection": "close"}) from None
-
-
-_FORM_LIMITS = {"max_files": limits.MAX_PHOTOS, "max_part_size": limits.MAX_BODY_BYTES}
 
 
 class _Form(MultiPartParser):

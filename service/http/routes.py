@@ -1,6 +1,6 @@
 """The HTTP routes. Each hands its work, parsing included, to the pool, unless the hand-over would take longer."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import ExitStack
 from typing import Annotated, Any, Literal
 
@@ -40,13 +40,16 @@ def add_routes(app: FastAPI, operations: Operations, workers: Workers) -> None:
     """Everything but the probes and the page."""
 
     async def answer(
-        request: Request, work: Callable[[Body], Any], is_instant: Callable[[Body], bool] | None = None
+        request: Request,
+        work: Callable[[Body], Any],
+        is_instant: Callable[[Body], bool] | None = None,
+        in_url: Collection[str] = (),
     ) -> Response:
         def job() -> Response:
             result = work(body)
             return result if isinstance(result, Response) else json_reply(result)
 
-        if request.scope["query_string"] and (stray := request.query_params.keys() - {"format"}):
+        if request.scope["query_string"] and (stray := request.query_params.keys() - in_url):
             raise InputError(f"{listing(sorted(stray))}: options go in the body, not in the URL")
         with ExitStack() as place:
             body = await receive(request, place.enter_context(workers.place()))
@@ -83,7 +86,7 @@ def add_routes(app: FastAPI, operations: Operations, workers: Workers) -> None:
                 "seed": asked.seed,
             }
 
-        return await answer(request, work)
+        return await answer(request, work, in_url=["format"])
 
     @app.post("/embed", response_model=Features, openapi_extra=body_of(Photos))
     async def embed(request: Request) -> Response:

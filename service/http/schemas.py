@@ -2,6 +2,8 @@
 
 import binascii
 import re
+import struct
+import sys
 from collections.abc import Iterator
 from itertools import islice
 from typing import Annotated, Any, Self
@@ -49,7 +51,7 @@ def _photo(value: object) -> bytes:
 def _vector(row: object) -> Array:
     stop_if_cancelled()
     numbers = _NUMBERS.validate_json(bytes(row)) if isinstance(row, memoryview) else _NUMBERS.validate_python(row)
-    return np.fromiter(numbers, np.float64, len(numbers))
+    return np.frombuffer(struct.pack(f"{len(numbers)}d", *numbers))  # Three times as fast as `np.array`.
 
 
 def _vectors(value: object) -> list[Array]:
@@ -65,12 +67,17 @@ def _attributes(row: object) -> object:
     if not isinstance(row, dict | list):
         raise ValueError("attributes go by name, or as a list in the order of the sheet's columns")
     limits.check_product(limits.MAX_ATTRIBUTES, "give one for each of the model's", attributes=len(row))
-    for key, cell in row.items() if isinstance(row, dict) else enumerate(row):
-        if not isinstance(cell, int | float | str):
-            raise ValueError(f"attribute {quote(str(key))} must be a number, text, true or false")
-        if any(isinstance(text, str) and len(text) > limits.MAX_DESCRIPTION for text in (key, cell)):
-            raise ValueError(f"an attribute's name or value may have at most {limits.MAX_DESCRIPTION} characters")
-    return row
+    if isinstance(row, list):
+        return [_cell(str(number), cell) for number, cell in enumerate(row)]
+    return {name: _cell(name, cell) for name, cell in row.items()}
+
+
+def _cell(name: str, cell: object) -> object:
+    if any(isinstance(text, str) and len(text) > limits.MAX_DESCRIPTION for text in (name, cell)):
+        raise ValueError(f"an attribute's name or value may have at most {limits.MAX_DESCRIPTION} characters")
+    if not isinstance(cell, int | float | str):
+        raise ValueError(f"attribute {quote(name)} must be a number, text, true or false")
+    return float(cell) if type(cell) is int and abs(cell) < sys.float_info.max else cell  # As in a sheet.
 
 
 Cell = float | bool | str

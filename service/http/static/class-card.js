@@ -5,9 +5,11 @@ import { element, find, fromTemplate, thumbnail } from "./dom.js";
 export class ClassCard {
   #photos = new Set();
   #fields = new Map();
+  #unshown; // Attributes that this model has no field for. They are sent back, so that saving never drops them.
 
   constructor(model, colour, { label = "", features = [], attributes = null, description = null } = {}) {
     this.colour = colour;
+    this.#unshown = Object.entries(attributes ?? {}).filter(([name]) => !model.attribute_names.includes(name));
     this.node = fromTemplate("class-card");
     this.node.style.setProperty("--colour", colour);
     find(".label", this.node).value = label;
@@ -42,6 +44,7 @@ export class ClassCard {
   // What is on the card, or null if it is blank.
   get contents() {
     const filled = [...this.#fields].map(([name, field]) => [name, field.value.trim()]).filter(([, value]) => value);
+    filled.push(...this.#unshown);
     const description = find(".description", this.node).value.trim();
     if (!this.#photos.size && !filled.length && !description && !this.label) return null;
     const features = [...this.#photos].map((photo) => photo.vector);

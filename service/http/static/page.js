@@ -120,11 +120,22 @@ async function listSaved() {
   find("#saved").replaceChildren(new Option("Open…", ""), ...options);
 }
 
+// Base classes have no cards, so the page cannot keep a choice among them that was made through the API.
+function hasOtherBaseClasses({ include_base, labels, classes }) {
+  const usual = new Set([...model.base_classes, ...classes.map(({ label }) => label)].map((label) => label.normalize()));
+  return include_base && (labels.length !== usual.size || labels.some((label) => !usual.has(label.normalize())));
+}
+
 // Nothing that this tab has not seen is replaced without asking.
 async function save() {
   const name = find("#name").value.trim().normalize();
   const [path, request, sent] = [pathOf(name), fitRequest(), snapshot()];
   let seen = opened?.name === name ? opened : null;
+  if (seen && request.include_base && hasOtherBaseClasses(seen)) {
+    if (!confirm(`“${name}” has other base classes than the model. Replace them with the model's?`)) {
+      throw new Error(`Not saved. Choose another name to keep “${name}” as it is`);
+    }
+  }
   for (;;) {
     try {
       opened = await call("PUT", path, request, unchangedSince(seen));

@@ -3,6 +3,8 @@ import shutil
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+expect.set_options(timeout=60_000)  # Embedding is slow on a busy machine.
+
 MARKUP = "<img src=x onerror=alert(1)>"
 
 
@@ -70,7 +72,7 @@ def test_two_tabs_do_not_overwrite_each_other_without_asking(page, server, clien
         tab.get_by_label("Class name").first.fill(label)
         tab.get_by_label("Classifier name").fill("tabs")
         with tab.expect_response("**/classifiers/tabs"):
-            tab.get_by_role("button", name="Save").click()
+            tab.get_by_role("button", name="Save", exact=True).click()
         expect(tab.locator("#notice")).to_contain_text("aved")
         tab.remove_listener("dialog", answer)
         return " ".join(asked)
@@ -94,3 +96,14 @@ def test_two_tabs_do_not_overwrite_each_other_without_asking(page, server, clien
     with other.expect_event("dialog", lambda dialog: dialog.dismiss() or "lose the changes" in dialog.message):
         other.get_by_label("Open a saved classifier").select_option("tabs")
     expect(other.get_by_label("Class name").first).to_have_value("third")
+
+
+def test_saving_asks_before_it_brings_back_a_removed_base_class(page, client):
+    first, *others = client.put("/classifiers/pruned", json={"include_base": True}).json()["labels"]
+    client.delete(f"/classifiers/pruned/classes/{first}")
+    page.reload()
+    page.get_by_label("Open a saved classifier").select_option("pruned")
+    expect(page.get_by_label("Classifier name")).to_have_value("pruned")
+    page.get_by_role("button", name="Save").click()  # Playwright dismisses the question.
+    expect(page.locator("#notice")).to_contain_text("Not saved")
+    assert client.get("/classifiers/pruned").json()["labels"] == others

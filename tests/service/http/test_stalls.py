@@ -115,6 +115,11 @@ def test_a_body_of_which_a_part_would_be_dropped_or_that_cannot_be_parsed_is_ref
     assert "nested too deeply" in detail(content="[" * 20_000)
     assert "line 2 column 1" in detail(content='{"top_k": 1\n"seed": 2}')
     assert "already fitted" in detail(json={"classifier": "c", "queries": SHOT, "n_synthetic": 0})
+    assert "options go in the body" in detail(json=ASKED, params={"format": "npz"})
+    for fields in ({"\ud800": 1}, {"label": "\ud800"}, {"description": "\ud800"}, {"attributes": {"\ud800": None}}):
+        assert detail(content=json.dumps({**ASKED, "classes": [{"label": "a", **SHOT, **fields}]}))
+    assert detail(content=json.dumps({"classifier": "\ud800", "queries": SHOT}))
+    assert detail(content=json.dumps({**ASKED, "classes": [{"label": "a", "attributes": [10**400] * 5}]}))
     cut = '--b\r\nContent-Disposition: form-data; name="top_k"\r\n\r\n1'
     assert "cut short" in detail(content=cut, headers={"Content-Type": "multipart/form-data; boundary=b"})
 
