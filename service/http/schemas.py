@@ -51,7 +51,7 @@ def _photo(value: object) -> bytes:
 def _vector(row: object) -> Array:
     stop_if_cancelled()
     numbers = _NUMBERS.validate_json(bytes(row)) if isinstance(row, memoryview) else _NUMBERS.validate_python(row)
-    return np.frombuffer(struct.pack(f"{len(numbers)}d", *numbers))  # Three times as fast as `np.array`.
+    return np.frombuffer(struct.pack(f"{len(numbers)}d", *numbers))  # Faster than `np.array`.
 
 
 def _vectors(value: object) -> list[Array]:
