@@ -97,5 +97,6 @@ def test_a_full_pool_answers_503_and_shutdown_finishes_what_was_begun(model_fold
 def test_schemathesis_finds_no_server_error(server, tmp_path):
     command = ["schemathesis", "run", f"{server.url}/openapi.json", "--checks", "not_a_server_error", "--seed", "0"]
     command += ["--max-examples", "15", "--phases", "examples,coverage,fuzzing", "--suppress-health-check", "all"]
+    command += ["--request-timeout", "120"]  # It sends the most photos that a request may hold.
     done = subprocess.run(command, env=environment(), cwd=tmp_path, capture_output=True, text=True, timeout=400)
     assert done.returncode == 0, done.stdout[-4000:]
