@@ -36,6 +36,7 @@ MAX_RANKED = 1_000_000
 PHOTO_MEMORY, PHOTO_MEMORY_A_BYTE = 460_000_000, 45
 PIXELS, PIXELS_A_BYTE = 500_000_000, 300
 MEMORY, MEMORY_A_VALUE = 420_000_000, 84
+_LEAST_WIDTH = 128  # However narrow the features are, hallucinating them takes a hidden layer of about this width.
 
 BODY_TOO_LARGE = f"the body is over {MAX_BODY_BYTES // 2**20} MB; send fewer or smaller photos at a time"
 
@@ -80,7 +81,7 @@ def check_photos(photos: Iterable[tuple[str, bytes]]) -> None:
 def fit_bytes(classes: int, shots: int, n_synthetic: int, width: int) -> int:
     """The memory that fitting a head takes: copies of the features, of their logits, and of the weights."""
     rows = shots + classes * n_synthetic
-    return 4 * (3 * rows * width + 7 * rows * classes + 12 * classes * width)
+    return 4 * (3 * rows * max(width, _LEAST_WIDTH) + 7 * rows * classes + 12 * classes * width)
 
 
 def check_fit(classes: int, shots: int, n_synthetic: int, width: int, own_bytes: int = 0) -> None:
@@ -95,7 +96,7 @@ def check_fit(classes: int, shots: int, n_synthetic: int, width: int, own_bytes:
 
 def check_augment(classes: int, shots: int, n_synthetic: int, width: int) -> None:
     """Bound the memory of hallucinating: copies of the features, of the shots, and of each class's centre."""
-    needed = 4 * (2 * classes * n_synthetic + 6 * shots + 12 * classes) * width
+    needed = 4 * (2 * classes * n_synthetic + 6 * shots + 12 * classes) * max(width, _LEAST_WIDTH)
     _check_memory(needed, shots * width, "ask for fewer classes at a time, or a smaller n_synthetic")
 
 
