@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 
 from fastapi import FastAPI, Path, Query, Request, Response
 from fastapi.responses import StreamingResponse
+from starlette.routing import Route
 from starlette.types import Receive, Scope, Send
 
 from data_cache.common.errors import InputError, listing
@@ -60,11 +61,16 @@ def add_routes(app: FastAPI, operations: Operations, workers: Workers) -> None:
     @app.post("/classify", response_model=ClassifyReply, openapi_extra=body_of(ClassifyRequest))
     async def classify(request: Request) -> Response:
         """Classify photos or vectors, among classes given here or those of a stored classifier."""
+        request.scope["route"] = plain  # Metrics are labelled by it, and only FastAPI's routes set it themselves.
         return await answer(
             request,
             lambda body: {"predictions": operations.classify(body.parse(ClassifyRequest))},
             lambda body: operations.is_instant(body.peek(ClassifyRequest)),
         )
+
+    # FastAPI's route describes /classify in the reference, and this plain one answers it, with less work of its own.
+    plain = Route("/classify", classify, methods=["POST"])
+    app.router.routes.insert(0, plain)
 
     @app.post(
         "/augment",

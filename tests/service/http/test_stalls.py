@@ -170,6 +170,7 @@ def test_bytes_count_when_they_arrive_and_not_when_they_are_announced(local, mon
             stack.enter_context(connect(local, f"POST /classify HTTP/1.1\r\nContent-Length: {limits.MAX_BODY_BYTES}"))
         wait_for(lambda: admitted(local) == 4)
         assert local.post("/classify", json=ASKED).status_code == 200
+        assert 'route="/classify",status="200"' in local.get("/metrics").text
         monkeypatch.setattr(limits, "MAX_HELD_BYTES", 1000)
         chunked = stack.enter_context(connect(local, "POST /classify HTTP/1.1\r\nTransfer-Encoding: chunked"))
         chunked.sendall(b"3e0\r\n" + b" " * 0x3E0 + b"\r\n")
