@@ -5,9 +5,11 @@ import { element, find, fromTemplate, thumbnail } from "./dom.js";
 export class ClassCard {
   #photos = new Set();
   #fields = new Map();
+  #unshown; // Attributes that this model has no field for. They are sent back, so that saving never drops them.
 
   constructor(model, colour, { label = "", features = [], attributes = null, description = null } = {}) {
     this.colour = colour;
+    this.#unshown = Object.entries(attributes ?? {}).filter(([name]) => !model.attribute_names.includes(name));
     this.node = fromTemplate("class-card");
     this.node.style.setProperty("--colour", colour);
     find(".label", this.node).value = label;
@@ -39,13 +41,20 @@ export class ClassCard {
     return find(".label", this.node).value.trim();
   }
 
-  // The class as a request gives it, or null for a card left blank.
-  get evidence() {
+  // What is on the card, or null if it is blank.
+  get contents() {
     const filled = [...this.#fields].map(([name, field]) => [name, field.value.trim()]).filter(([, value]) => value);
+    filled.push(...this.#unshown);
     const description = find(".description", this.node).value.trim();
     if (!this.#photos.size && !filled.length && !description && !this.label) return null;
-    if (!this.label) throw new Error("Give every class a name");
     const features = [...this.#photos].map((photo) => photo.vector);
     return { label: this.label, features, attributes: Object.fromEntries(filled), description };
+  }
+
+  // The class as a request gives it, or null for a card left blank.
+  get evidence() {
+    const contents = this.contents;
+    if (contents && !contents.label) throw new Error("Give every class a name");
+    return contents;
   }
 }

@@ -71,7 +71,9 @@ def test_a_key_guards_everything_but_the_probes_and_the_page(model_folder, tmp_p
 def test_a_body_past_the_limit_is_refused_whether_declared_or_not(server):
     with begin_request(server, limits.MAX_BODY_BYTES + 1) as connection:
         assert connection.recv(99).startswith(b"HTTP/1.1 413")
-    response = server.client.post("/classify", content=(bytes(2**20) for _ in range(257)))
+    response = server.client.post(
+        "/classify", content=(bytes(2**20) for _ in range(limits.MAX_BODY_BYTES // 2**20 + 1))
+    )
     assert (response.status_code, response.json()) == (413, {"detail": limits.BODY_TOO_LARGE})
 
 
@@ -95,5 +97,6 @@ def test_a_full_pool_answers_503_and_shutdown_finishes_what_was_begun(model_fold
 def test_schemathesis_finds_no_server_error(server, tmp_path):
     command = ["schemathesis", "run", f"{server.url}/openapi.json", "--checks", "not_a_server_error", "--seed", "0"]
     command += ["--max-examples", "15", "--phases", "examples,coverage,fuzzing", "--suppress-health-check", "all"]
+    command += ["--request-timeout", "120"]  # It sends the most photos that a request may hold.
     done = subprocess.run(command, env=environment(), cwd=tmp_path, capture_output=True, text=True, timeout=400)
     assert done.returncode == 0, done.stdout[-4000:]
