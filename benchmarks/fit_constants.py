@@ -119,7 +119,7 @@ def fit_unknown(start: Constants, sets: list[PhotoSet]) -> Constants:
     gaps = torch.cat([gaps for _, gaps in cases])
 
     # One shot shows least of a set, so sets stray furthest from the rate there. A lower aim keeps the worst in bounds.
-    rates = 0.05 - 0.025 * (contexts[:, 2] + 0.4)
+    rates = 0.05 - 0.033 * (contexts[:, 2] + 0.4)
 
     def quantile_loss(errors: Tensor, share: Tensor | float) -> Tensor:
         return torch.maximum(share * errors, (share - 1) * errors).mean()

@@ -147,7 +147,8 @@ def build(
     check_folder_target(Path(output), "model")
     vectors = cache or cache_beside(output)
     log.info("%s: %s", vectors, extract(images, vectors, **for_extract))
-    return train(vectors, output, **for_train | {"if_changed": True})
+    for_train.setdefault("if_changed", True)
+    return train(vectors, output, **for_train)
 
 
 def cache_beside(model: AnyPath) -> Path:

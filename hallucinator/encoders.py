@@ -1,8 +1,7 @@
 """The networks that turn a model's photos and sentences into vectors."""
 
-import io
 import threading
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from data_cache.cache.contents import Source
@@ -52,11 +51,9 @@ class Encoders:
 
     def embed_photos(self, photos: Any) -> Array:
         """(photos, width), from one photo or any iterable of them."""
-        backbone = self.backbone()
-        shape = getattr(photos, "shape", None)
-        is_one_array = shape is not None and len(shape) in (2, 3) and "uint8" in str(photos.dtype)
-        single = is_one_array or isinstance(photos, str | bytes | io.IOBase) or not isinstance(photos, Iterable)
-        return backbone.embed([photos] if single else list(photos))
+        from extractor.photos.sources import photo_list
+
+        return self.backbone().embed(photo_list(photos))
 
     def embed_text(self, sentences: Sequence[str]) -> Array:
         """(sentences, width)."""

@@ -1,9 +1,8 @@
 """Labelling files on disk, with classes from a folder, from sheets, from the model or from a saved classifier."""
 
-import os
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -43,12 +42,11 @@ def open_model(
 ) -> Model:
     """The model at `path`, or else an untrained one: of the backbone named, or the one behind `fingerprint`."""
     if path is not None:
-        if backbone or bit_depth:
-            raise InputError("a model has its own backbone; leave out --backbone and --bit-depth")
         return Model.load(path, device)
     if fingerprint and not backbone:
-        return Model.of_choice(BackboneChoice.of_fingerprint(fingerprint), device)
-    return Model.pretrained(backbone and os.fspath(backbone), bit_depth=bit_depth, device=device)
+        choice = BackboneChoice.of_fingerprint(fingerprint)
+        return Model.of_choice(replace(choice, bit_depth=bit_depth or choice.bit_depth), device)
+    return Model.pretrained(backbone, bit_depth=bit_depth, device=device)
 
 
 def classifier_from(
@@ -60,7 +58,7 @@ def classifier_from(
     if sources.saved and (sources.include_base or seed):
         raise InputError("a saved classifier keeps its own options; leave out --include-base and --seed")
     folder = scan(sources.examples) if sources.examples else None
-    if folder and not (model_path or bit_depth):
+    if folder and not (model_path or bit_depth or (sources.saved and not backbone)):
         bit_depth = max(stored_depth(folder.root / path) for path in folder.paths) or None
     saved = Classifier.load(sources.saved) if sources.saved else None
     model = open_model(model_path, backbone, bit_depth, device, saved.fingerprint if saved else None)

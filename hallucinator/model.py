@@ -30,7 +30,7 @@ from hallucinator.recipes import training  # noqa: F401  (It imports every recip
 from hallucinator.recipes.untrained.recipe import Untrained
 
 if TYPE_CHECKING:
-    from extractor.photos.decoding import Photo
+    from extractor.photos.sources import Photo
 
 
 @dataclass(frozen=True, eq=False, repr=False)

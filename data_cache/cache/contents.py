@@ -11,11 +11,6 @@ from data_cache.common.vectors import Array
 from data_cache.sheets.attributes import Schema
 
 SPLITS = ("train", "val", "test")
-SPLIT_WORDS = {
-    **dict.fromkeys(("train", "training"), "train"),
-    **dict.fromkeys(("val", "valid", "validation"), "val"),
-    **dict.fromkeys(("test", "testing"), "test"),
-}
 
 OUTPUT = "output"
 """How the name of a block ends if it is a network's usual output, and not an inner layer."""

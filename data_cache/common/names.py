@@ -5,6 +5,13 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable
 
+SPLIT_WORDS = {
+    **dict.fromkeys(("train", "training"), "train"),
+    **dict.fromkeys(("val", "valid", "validation"), "val"),
+    **dict.fromkeys(("test", "testing"), "test"),
+}
+"""The split that each word means, in a sheet or as a folder's name."""
+
 
 def canonical(name: str) -> str:
     """Equal for two spellings of one name: macOS stores accents decomposed, most programs composed."""

@@ -6,9 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from data_cache.cache.contents import SPLIT_WORDS
 from data_cache.common.errors import InputError, blaming, listing, quote
-from data_cache.common.names import Matcher, canonical, loose
+from data_cache.common.names import SPLIT_WORDS, Matcher, canonical, loose
 from data_cache.sheets.attributes import Value
 from data_cache.sheets.numbers import decimal_mark, parse_number
 from data_cache.sheets.table import Row, read_table

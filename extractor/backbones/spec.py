@@ -17,6 +17,15 @@ OWN_BACKBONE = "resnet18.own"
 
 Stem = Literal["fine", "pooled", "standard"]
 
+_HUB_FINGERPRINT = re.compile(
+    rf"(?!{re.escape(OWN_BACKBONE)}/)(.+)/(\d+)px-(crop|squash|pad)(?:-(\d+)bit)?@[0-9a-f]{{12}}"
+)
+
+
+def is_from_hub(fingerprint: str) -> bool:
+    """Whether the fingerprint alone says how to load its backbone. Imported vectors' and `pretrain`'s do not."""
+    return _HUB_FINGERPRINT.fullmatch(fingerprint) is not None
+
 
 @dataclass(frozen=True)
 class BackboneSpec:
@@ -71,8 +80,7 @@ class BackboneChoice:
     @classmethod
     def of_fingerprint(cls, fingerprint: str) -> Self:
         """The choice that gives vectors of this fingerprint, if the hub has their backbone."""
-        found = re.fullmatch(r"(.+)/(\d+)px-(crop|squash|pad)(?:-(\d+)bit)?@[0-9a-f]{12}", fingerprint)
-        if found is None or found[1] == OWN_BACKBONE:
+        if (found := _HUB_FINGERPRINT.fullmatch(fingerprint)) is None:
             raise MismatchError(
                 f"the vectors are from {fingerprint}, which no hub has; give the --model, or the --backbone folder"
             )

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from data_cache.common.cancelling import stop_if_cancelled
 from data_cache.common.errors import InputError, first_line
 from data_cache.common.torch_state import own_settings
 from data_cache.common.vectors import Array
@@ -38,5 +39,6 @@ class TextEncoder:
                 self._known.clear()
             for sentence in sentences:
                 if sentence not in self._known:
+                    stop_if_cancelled()
                     self._known[sentence] = self._network.encode(sentence, show_progress_bar=False)
             return np.stack([self._known[sentence] for sentence in sentences])

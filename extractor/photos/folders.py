@@ -9,10 +9,10 @@ from pathlib import Path
 
 import numpy as np
 
-from data_cache.cache.contents import SPLIT_WORDS, Index
+from data_cache.cache.contents import Index
 from data_cache.cache.indexing import ClassFacts, SheetPaths, make_index, number_classes
 from data_cache.common.errors import InputError, listing
-from data_cache.common.names import canonical
+from data_cache.common.names import SPLIT_WORDS, canonical
 from extractor.photos.decoding import photo_size
 
 log = logging.getLogger(__name__)

@@ -4,7 +4,6 @@ Whitening shrinks the directions in which photos of one class differ, such as po
 """
 
 from dataclasses import dataclass
-from typing import Self
 
 import torch
 from torch import Tensor
@@ -35,7 +34,7 @@ class Space(Record, tag="Space"):
     factors: Tensor | None = None
 
     @classmethod
-    def fit_each(cls, base: LabelledSet, shrinkages: list[float | None], gains: Tensor | None = None) -> list[Self]:
+    def fit_each(cls, base: LabelledSet, shrinkages: list[float | None], gains: Tensor | None = None) -> list["Space"]:
         """One space for each shrinkage: that many mean eigenvalues are added to every eigenvalue."""
         plain = cls(unit(base.features).mean(0), gains=gains)
         if all(shrinkage is None for shrinkage in shrinkages):
@@ -44,7 +43,7 @@ class Space(Record, tag="Space"):
         variances, axes = centred.within_class_axes(None if gains is None else _WHITENED_AXES)
         variances = variances / (centred.residuals.square().mean() + 1e-12)
 
-        def whitened(shrinkage: float) -> Self:
+        def whitened(shrinkage: float) -> Space:
             if gains is None:
                 return cls(plain.mean, axes * (variances + shrinkage).rsqrt() @ axes.T)
             return cls(plain.mean, None, gains, axes.T.contiguous(), (variances / shrinkage + 1).rsqrt())

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from data_cache.common.cancelling import stop_if_cancelled
 from hallucinator.core.records import Record
 from hallucinator.core.space import unit
 from hallucinator.core.support import Hallucination, Support
@@ -57,6 +58,7 @@ def softmax_regression(
     logits = torch.baddbmm(bias[..., None], start, features.mT)  # Classes as rows is the faster layout.
     moved = direction = previous = torch.zeros_like(start)
     for step in range(steps):
+        stop_if_cancelled()
         probabilities = logits.softmax(1)
         errors = probabilities * share
         errors[:, owners, rows] -= share

@@ -17,6 +17,8 @@ from hallucinator.recipes.generating import Generating
 from hallucinator.recipes.head import HeadSettings
 from hallucinator.recipes.protocol import Linear
 
+_ROWS_AT_ONCE = 4096
+
 
 @dataclass(frozen=True, eq=False)
 class PaperSettings(Record, tag="PaperSettings"):
@@ -69,10 +71,13 @@ class Paper(Generating, Record, tag="Paper"):
         turns = torch.arange(n, device=means.device) % masks.sum(0)[:, None]
         features = means.new_empty(*means.shape[:2], n, means.shape[2])
         for (kind, (condition, mask)), turn in zip(conditions.items(), masks.cumsum(0) - 1, strict=True):
-            if mask.any():
-                network, own = self.networks[kind], mask[:, None] & (turns == turn[:, None])
-                fakes = network(condition[:, mask], seeded_noise(n, network.noise_width, seed, mask))
-                features[:, own] = fakes[:, own[mask]]
+            network, classes = self.networks[kind], mask.nonzero()[:, 0]
+            # The hidden layers may be far wider than the features, so a few classes are generated at a time.
+            for some in classes.split(max(1, _ROWS_AT_ONCE // max(1, n * len(means)))) if len(classes) else ():
+                marked = torch.zeros_like(mask).index_fill_(0, some, True)
+                own = marked[:, None] & (turns == turn[:, None])
+                fakes = network(condition[:, marked], seeded_noise(n, network.noise_width, seed, marked))
+                features[:, own] = fakes[:, own[marked]]
         return Hallucination(features, torch.zeros_like(means), means.new_zeros(means.shape[:2]))
 
 

@@ -38,7 +38,8 @@ from hallucinator.training.folds import cross_fitting_folds
 
 log = logging.getLogger(__name__)
 
-_MOST_KEPT_ROWS = 6000  # The untrained recipe refits on the base classes' rows each time that they are included.
+_MOST_KEPT_VALUES = 8_000_000  # The untrained recipe refits on the base classes' rows each time that they are included.
+_MOST_KEPT_ROWS = 6000
 _SCREEN_ROWS_PER_CLASS = 5
 _TOO_LITTLE = "training needs 4 classes with 2 photos each"
 
@@ -143,7 +144,12 @@ def _fit(
 
 
 def _untrained(recipe: Untrained, base: LabelledSet, rows_per_class: int | None = None) -> Fitter:
-    kept = base.thinned(rows_per_class or max(_SCREEN_ROWS_PER_CLASS, _MOST_KEPT_ROWS // len(base.names)))
+    kept = base.thinned(
+        rows_per_class
+        or max(
+            _SCREEN_ROWS_PER_CLASS, min(_MOST_KEPT_ROWS, _MOST_KEPT_VALUES // base.features.shape[1]) // len(base.names)
+        )
+    )
     return Fitter(recipe, Base.of(replace(kept, semantics={}), recipe.space, keep_rows=True))
 
 
@@ -153,7 +159,7 @@ def _is_trainable(fold: Dataset) -> bool:
 
 def _usable_semantics(data: Dataset, folds: Sequence[Dataset]) -> tuple[list[str], list[Dataset]]:
     """The kinds of semantics that enough classes have, and the folds that can validate all of them."""
-    kinds = []
+    kinds: list[str] = []
     for kind in data.semantics:
         able = [f for f in folds if all(len(group.having([kind], 2).names) >= 2 for group in (f.tuning, f.validation))]
         if able:

@@ -39,7 +39,9 @@ def classify(
     """Label photos: among new classes if any are given, else among the model's own."""
     from hallucinator import labelling
 
-    sources = labelling.Sources(examples, *map(optional_path, (attributes, descriptions)), classifier, include_base)
+    sources = labelling.Sources(
+        examples, optional_path(attributes), optional_path(descriptions), classifier, include_base
+    )
     loaded, fitted = labelling.classifier_from(sources, model, backbone, bit_depth, device, seed)
     if save is not None:
         labelling.save_without_loss(fitted, save, overwrite=overwrite)

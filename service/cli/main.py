@@ -4,6 +4,7 @@ import io
 import logging
 import os
 import sys
+import warnings
 
 from typer import Typer
 
@@ -54,6 +55,7 @@ def _configure_process() -> None:
         logger.propagate = False
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # A class's name may be beyond the terminal's encoding.
+    warnings.filterwarnings("ignore", "Image size .* exceeds limit")  # Pillow's limit is lower than ours.
     os.environ.setdefault("HF_HUB_VERBOSITY", "error")
     os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
     if not sys.stderr.isatty():

@@ -32,7 +32,8 @@ def serve(
     listener = server.Listener.claim(host, port, allow_no_key=allow_no_key, hosts=allow_host or ())
     from hallucinator.labelling import open_model
 
-    server.serve(open_model(model, backbone, bit_depth, device), store, listener, queue)
+    earlier = None if model or backbone else server.usual_backbone(store)
+    server.serve(open_model(model, backbone, bit_depth, device, earlier), store, listener, queue)
 
 
 def demo(

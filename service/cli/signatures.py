@@ -47,7 +47,8 @@ def _annotation(parameter: Parameter) -> Any:
     kind, option = get_args(parameter.annotation)
     kinds = alternatives(kind)
     parsed: Any = kinds[0]
-    if os.PathLike in map(get_origin, kinds):
+    is_path = os.PathLike[str] in kinds
+    if is_path:
         parsed = str  # As typed: `Path` would drop the ./ that tells a folder from a hub model's name.
     elif get_origin(parsed) is Sequence:
         parsed = list[get_args(parsed)[0]]  # type: ignore[misc]
@@ -55,7 +56,7 @@ def _annotation(parameter: Parameter) -> Any:
         parsed |= None
     if parameter.default is Parameter.empty and not option.flags:
         return Annotated[parsed, typer.Argument(metavar=_metavar(parameter.name, parsed), help=option.help)]
-    metavar = "PATH" if os.PathLike in map(get_origin, kinds) or Path in kinds else None
+    metavar = "PATH" if is_path or Path in kinds else None
     return Annotated[
         parsed, typer.Option(*option.flags, help=option.help, min=option.least, max=option.most, metavar=metavar)
     ]

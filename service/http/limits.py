@@ -12,7 +12,7 @@ from data_cache.common.errors import InputError
 from extractor.photos.cost import decoding_cost
 
 MAX_HEAD_BYTES = 2**16
-MAX_BODY_BYTES = 768 * 2**20  # 20,000 vectors of width 1,536 are 630 MB when each number has all its digits.
+MAX_BODY_BYTES = 1024 * 2**20  # 20,000 vectors of the default backbone are 830 MB when each number has all its digits.
 MAX_HELD_BYTES = 2 * MAX_BODY_BYTES  # The bodies of all the requests in progress.
 IDLE_SECONDS = 15
 UPLOAD_SECONDS = 900

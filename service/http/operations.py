@@ -67,7 +67,7 @@ class Operations:
         return one_vector and request.classifier is not None and self.store.is_loaded(request.classifier)
 
     def plot(self, request: PlotRequest) -> dict[str, Any]:
-        """Real, hallucinated and query features in one plane."""
+        """Real, hallucinated and query features in two dimensions."""
         limits.check_product(limits.MAX_QUERIES, queries=request.queries.count())
         return lay_out(self.model, _evidence(request.classes), self._vectors(request.queries))
 
@@ -103,14 +103,20 @@ class Operations:
 
         return self.describe(name, self.store.change(name, remove, condition))
 
+    def refit(self, name: str, condition: Condition) -> dict[str, Any]:
+        """Fit a stored classifier again from its evidence, with the model that is loaded now."""
+        return self.describe(name, self.store.change(name, self.model.update, condition))
+
     def classes(self, name: str) -> tuple[str, list[dict[str, Any]]]:
         """A stored classifier's revision, and its evidence as a request would give it."""
         revision, classifier = self.store.current(name)
         return revision, [{"label": label, **vars(each)} for label, each in classifier.evidence.items()]
 
     def describe(self, name: str, summary: dict[str, Any]) -> dict[str, Any]:
-        """A classifier's summary, with whether this model can use it."""
-        return {"name": name, "usable": summary["fingerprint"] == self.model.encoders.source.fingerprint, **summary}
+        """A classifier's summary, with whether this model can use it, and whether another model fitted it."""
+        usable, model = summary["fingerprint"] == self.model.encoders.source.fingerprint, summary.get("model")
+        stale = model["id"] != self.model.origin.id if model else None
+        return {"name": name, "usable": usable, "stale": stale, **summary, "model": model}
 
     def _fit(self, request: FitRequest) -> Classifier:
         self._check_fit(self._n_classes(request), sum(each.count() for each in request.classes), request.n_synthetic)
@@ -120,9 +126,11 @@ class Operations:
         return len(request.classes) + request.include_base * len(self.model.base_classes)
 
     def _check_fit(self, classes: int, shots: int, n_synthetic: int | None) -> None:
-        usual = self.model.fitter.generators.head.n_synthetic
+        usual = self.model.fitters.general.recipe.n_synthetic
         own = limits.fit_bytes(len(self.model.base_classes), 0, usual, self.model.width)
-        limits.check_fit(classes, shots, usual if n_synthetic is None else n_synthetic, self.model.width, own)
+        limits.check_fit(
+            classes, shots, usual if n_synthetic is None or not usual else n_synthetic, self.model.width, own
+        )
 
     def _vectors(self, queries: Samples) -> Array:
         with blaming("queries"):

@@ -134,6 +134,11 @@ def add_routes(app: FastAPI, operations: Operations, workers: Workers) -> None:
         await answer(request, lambda _: operations.store.delete(name, Condition.of(request.headers)))
         return Response(status_code=204)
 
+    @app.post("/classifiers/{name}/refit", response_model=ClassifierSummary)
+    async def refit(request: Request, name: Name) -> Response:
+        """Fit a `stale` classifier again from its evidence, with the model that is loaded now."""
+        return await answer(request, lambda _: _tagged(operations.refit(name, Condition.of(request.headers))))
+
     @app.get(
         "/classifiers/{name}/file",
         response_class=Response,

@@ -239,11 +239,16 @@ class ClassifyReply(BaseModel):
 
 
 class ClassifierSummary(BaseModel):
-    """A stored classifier. `usable` is false under another backbone. `revision` is its `ETag`, unquoted."""
+    """A stored classifier. `usable` is false under another backbone. `revision` is its `ETag`, unquoted.
+
+    `stale` is true if `model`, which fitted it, is not the loaded one. Both are null for format version 1.
+    """
 
     name: str
     revision: str
     usable: bool
+    stale: bool | None
+    model: dict[str, Any] | None
     labels: list[str]
     classes: list[dict[str, Any]]
     include_base: bool

@@ -3,8 +3,8 @@
 import ipaddress
 import os
 import socket
-import warnings
 from collections.abc import Collection
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -51,16 +51,24 @@ class Listener:
         return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
 
+def usual_backbone(folder: Path) -> str | None:
+    """The fingerprint that most of a store's classifiers have, among those whose backbone a hub can supply."""
+    from extractor.backbones.spec import is_from_hub
+    from service.http.store import Store
+
+    with closing(Store(folder)) as store:
+        fingerprints = [summary["fingerprint"] for summary in store.summaries().values()]
+    return max(filter(is_from_hub, fingerprints), key=fingerprints.count, default=None)
+
+
 def serve(model: "Model", store: Path, listener: Listener, queue: int = 64) -> None:
     """Serve until interrupted. Requests in progress are finished first."""
     import uvicorn
-    from PIL import Image
 
     from service.http.app import create_app
     from service.http.connections import Connection
     from service.http.store import Store
 
-    warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)  # The service has its own limits.
     app = create_app(model, Store(store), key=listener.key, hosts=listener.hosts, queue=queue)
     model.encoders.load()
     config = uvicorn.Config(

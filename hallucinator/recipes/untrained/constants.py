@@ -23,7 +23,8 @@ class Constants(Record, tag="Constants"):
     mean: the average vector of photos of every kind. It is empty in the plain set.
     usual_within: the distance between two photos of one class, when the shots show nothing of it.
     within_share: that distance as a share of the distance between photos of two classes.
-    output_odds: (2,), the log-odds of the usual output's weight, and their slope in the distance between classes.
+    output_odds: (3,), the log-odds of the usual output's weight, and their slopes in the distance between classes
+        and in the output's share of the shots' variance.
     block_evidence: how far a block's log-weight falls with its log leave-one-out error.
     log_ridge, log_sharpness: (context) the ridge penalty, and the factor that makes logits of the regression.
     balance: (2, 2), the log-gain and the offset of a class that has fewer shots than the others.

@@ -1,5 +1,6 @@
 """The untrained recipe: its classifier, its synthetic features and its test for unknown photos."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import ClassVar, Self
 
@@ -76,8 +77,9 @@ class Untrained(Record, tag="Untrained"):
         n, n_classes = len(support.owners), len(support.counts)
         variances = torch.stack([block.square().sum((1, 2)) for block in blocks], 1) / max(1, n - 1) + 1e-7
         is_output = support.owners.new_tensor([name.endswith(OUTPUT) for name in self.blocks], dtype=torch.bool)
-        odds = constants.output_odds[0] + constants.output_odds[1] * (distances.between[:, None] - 0.5)
-        odds = odds + constants.output_odds[2] * 4 * (variances[:, is_output].sum(1, keepdim=True) / variances.sum(1, keepdim=True) - 0.6)
+        output_variance = (variances * is_output).sum(1) / variances.sum(1)
+        signs = torch.stack([torch.ones_like(output_variance), distances.between - 0.5, 4 * (output_variance - 0.6)], 1)
+        odds = (signs @ constants.output_odds)[:, None]
         log_shares = torch.where(is_output, odds - is_output.sum().log(), -(~is_output).sum().log())
         if len(widths) > 1 < n_classes < n <= _MOST_SHOTS_TO_LEAVE_OUT:
             kernels = torch.stack([block @ block.mT for block in blocks], 1) / variances[..., None, None]
@@ -86,12 +88,11 @@ class Untrained(Record, tag="Untrained"):
 
     def hallucinate(self, support: Support, n: int, seed: Seed) -> Tensor:
         """Each class's mean, plus scatter like that of the shots."""
-        distances = Distances.of(support, self.constants)
-        return scatter.about_means(support, distances, self.gains(support, distances), n, seed)
+        return self._scattered(support, n, seed, lambda points: points)
 
     def augment(self, support: Support, n: int, seed: Seed) -> Tensor:
         """Synthetic features as backbone vectors."""
-        return self.space.inverse(self.hallucinate(support, n, seed))
+        return self._scattered(support, n, seed, self.space.uncentred)
 
     def resemblance(self, support: Support) -> Resemblance:
         """The test for photos of none of a single episode's classes."""
@@ -100,6 +101,10 @@ class Untrained(Record, tag="Untrained"):
     def simpler(self) -> dict[str, Linear]:
         """It has no stages."""
         return {}
+
+    def _scattered(self, support: Support, n: int, seed: Seed, finish: Callable[[Tensor], Tensor]) -> Tensor:
+        distances = Distances.of(support, self.constants)
+        return scatter.about_means(support, distances, self.gains(support, distances), n, seed, finish)
 
 
 def _targets(support: Support) -> Tensor:

@@ -1,20 +1,26 @@
 """Synthetic features with no trained generator: Gaussian scatter whose shape comes from the shots."""
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor
 
-from hallucinator.core.networks import Seed, seeded_noise
+from data_cache.common.cancelling import stop_if_cancelled
+from hallucinator.core.networks import Seed
 from hallucinator.core.space import unit
 from hallucinator.core.support import Support
 from hallucinator.recipes.untrained.distances import Distances
 
 _MOST_DIRECTIONS = 256
+_ROWS_AT_ONCE = 512
 _SHOTS_FOR_HALF = 30  # With this many shots beyond each class's first, half of the scatter follows theirs.
 _BETWEEN_SHARE = 0.1
 
 
-def about_means(support: Support, distances: Distances, gains: Tensor, n: int, seed: Seed) -> Tensor:
-    """(episodes, classes, n, width), of length one, and as far from each other as real photos of a class are.
+def about_means(
+    support: Support, distances: Distances, gains: Tensor, n: int, seed: Seed, finish: Callable[[Tensor], Tensor]
+) -> Tensor:
+    """(episodes, classes, n, width): `finish` of unit vectors as far from each other as real photos of a class are.
 
     The scatter has three sources. One is how the shots differ from their own class's mean. One is how the classes
     differ from each other, since photos of a class vary in those ways too. The rest goes in every direction, and is
@@ -26,13 +32,20 @@ def about_means(support: Support, distances: Distances, gains: Tensor, n: int, s
     between_share = (1 - own_share) * _BETWEEN_SHARE * (n_classes > 1)
     own, between = support.shots - means[:, support.owners], means - means.mean(1, keepdim=True)
     factor = torch.cat([_factor(own, own_share), _factor(between, between_share)], 1)
-    everywhere = unit(1 / gains)[:, None, None] * (1 - own_share - between_share) ** 0.5
+    radius = distances.within.clamp_max(0.99)[:, None, None]
+    everywhere = unit(1 / gains)[:, None] * ((1 - own_share - between_share) * radius).sqrt()
+    factor, centres = factor * radius.sqrt(), unit(means) * (1 - radius).sqrt()
 
     directions, width = factor.shape[1:]
-    noise = seeded_noise(n, directions + width, seed, support.counts > 0)
-    scatter = noise[..., :directions] @ factor[:, None] + noise[..., directions:] * everywhere
-    radius = distances.within.clamp_max(0.99)[:, None, None, None]
-    return unit(unit(means)[:, :, None] * (1 - radius).sqrt() + scatter * radius.sqrt())
+    features = means.new_empty(len(means), n_classes, n, width)
+    for number, own_seed in enumerate(range(seed, seed + n_classes) if isinstance(seed, int) else seed):
+        random = torch.Generator().manual_seed(own_seed)
+        for rows in features[:, number].split(_ROWS_AT_ONCE, 1):
+            stop_if_cancelled()
+            noise = torch.randn(rows.shape[1], directions + width, generator=random).to(means.device)
+            points = torch.addcmul(centres[:, None, number], noise[:, directions:], everywhere)
+            rows.copy_(finish(unit(points.add_(noise[:, :directions] @ factor))))
+    return features
 
 
 def _factor(rows: Tensor, variance: float) -> Tensor:

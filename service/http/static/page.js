@@ -178,7 +178,7 @@ function replaceCards(classes) {
 async function start() {
   model = await call("GET", "model");
   const known = model.base_classes.length;
-  const state = model.trained ? `generators trained on ${known} classes` : "backbone alone, without generators";
+  const state = model.trained ? `built on ${known} classes` : "no training";
   find("#model").textContent = `${model.backbone ?? "Imported vectors, which take no photos"} · ${state}`;
   find("#key-form").hidden = true;
   find("#base").hidden = !known;
