@@ -21,7 +21,7 @@ class Tower:
 
 _RESNET = Tower("resnet", "resnet18.tv_in1k", means=(2,), deviations=(2, 3, 4))
 _DINOV2 = Tower("dinov2", "vit_small_patch14_dinov2.lvd142m", means=(4,), deviations=(6, 9, 12))
-_SIGLIP = Tower("siglip", "google/siglip-base-patch16-224", means=(), deviations=(6, 9))
+_SIGLIP = Tower("siglip", "google/siglip-base-patch16-224", means=(), deviations=(9, 12))
 
 PRESETS = {"fast-resnet18": (_RESNET,), "balanced-dinov2": (_DINOV2,), "best-siglip-dinov2": (_SIGLIP, _DINOV2)}
 """By stored name."""

@@ -1,5 +1,6 @@
 """What a model keeps of the classes that it was fitted on, so that they can join any classifier."""
 
+import math
 from dataclasses import dataclass
 from typing import Self
 
@@ -10,6 +11,12 @@ from hallucinator.core.labelled import LabelledSet
 from hallucinator.core.records import Record
 from hallucinator.core.space import Space
 from hallucinator.core.support import Semantics, Support
+
+BASE_LOG_ODDS = math.log(3)
+"""Before its photo is seen, a base class is taken to be three times as likely as a class that was added from photos.
+
+People rely on what a model already gets right, so taking an old class's photo costs more than missing a new one's.
+"""
 
 
 @dataclass(frozen=True, eq=False)

@@ -32,6 +32,11 @@ def traits(support: Support) -> Tensor:
     )
 
 
+def protected(class_traits: Tensor) -> Tensor:
+    """(classes,): 1 for a base class, unless some class has no photos. That class needs the even balance."""
+    return class_traits[:, IS_BASE] * ~class_traits[:, IS_BASE + 1 : IS_BASE + 3].any()
+
+
 def in_context(class_traits: Tensor, most_ways: int) -> Tensor:
     """(classes, 23): the traits, and how they change as more classes, and more base classes, compete."""
     log_ways = math.log(min(len(class_traits), most_ways)) / 2 - 1
@@ -46,7 +51,8 @@ class Calibration(Record, tag="Calibration"):
 
     The winning logit of a known photo is about `typical`, and one in twenty is `exp(log_width)` below that.
     `thresholds` are the quantiles, at `RATES`, of its distance from `typical` in those units. Beyond the
-    `most_ways` that validation could try, nothing is extrapolated.
+    `most_ways` that validation could try, nothing is extrapolated. `protection` is a further offset for base classes
+    beside classes that were added from photos.
     """
 
     level: float
@@ -57,12 +63,13 @@ class Calibration(Record, tag="Calibration"):
     typical: Tensor
     log_width: Tensor
     thresholds: Tensor
+    protection: float = 0.0
 
     def balance(self, support: Support) -> tuple[Tensor, Tensor]:
         """What to multiply each class's logit by, and then add to it."""
         known_by = traits(support)
         gain = (known_by @ self.log_gain).exp()
-        return gain, known_by @ self.offset - gain * self.level
+        return gain, known_by @ self.offset + self.protection * protected(known_by) - gain * self.level
 
     def confidence(self, support: Support) -> tuple[float, Tensor, Tensor]:
         """The temperature; and for each class, the usual logit of a known photo that it wins, and the width."""

@@ -7,9 +7,10 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
+from hallucinator.core.base_classes import BASE_LOG_ODDS
 from hallucinator.core.metrics import best_seen_offset
 from hallucinator.core.novelty import RATES
-from hallucinator.fitting.calibration import IS_BASE, Calibration, in_context
+from hallucinator.fitting.calibration import IS_BASE, Calibration, in_context, protected
 from hallucinator.training.calibration_episodes import Trial
 
 _PRIOR_WEIGHT = 0.2  # Against one validation row's loss; it keeps a small or easy set from extremes.
@@ -31,8 +32,11 @@ def calibrate(trials: list[Trial], n_rows: int) -> Calibration:
         torch.zeros(size, requires_grad=True) for size in (*[trials[0].traits.shape[1]] * 2, contexts.shape[1])
     )
 
+    protection = 0.0
+
     def balanced(trial: Trial) -> Tensor:
-        return (trial.traits @ log_gain).exp() * (trial.logits - level) + trial.traits @ offset
+        offsets = trial.traits @ offset + protection * protected(trial.traits)
+        return (trial.traits @ log_gain).exp() * (trial.logits - level) + offsets
 
     def loss() -> Tensor:
         temperatures = (contexts @ log_temperature).exp()
@@ -46,10 +50,14 @@ def calibrate(trials: list[Trial], n_rows: int) -> Calibration:
 
     _minimise(loss, [log_gain, offset, log_temperature])
     if fullest := [trial for trial in trials if trial.is_generalised]:
-        offset[IS_BASE] += best_seen_offset([(balanced(t), t.targets, t.traits[:, IS_BASE] > 0) for t in fullest])
+        # Zero-shot classes get the offset with the best H. Classes from photos get likelihood's, and the prior odds.
+        shift = best_seen_offset([(balanced(t), t.targets, t.traits[:, IS_BASE] > 0) for t in fullest])
+        temperatures = (contexts @ log_temperature).exp()[[trial.is_generalised for trial in trials]]
+        protection = BASE_LOG_ODDS * float(temperatures.mean()) - shift
+        offset[IS_BASE] += shift
         _minimise(loss, [log_temperature])
     winning = _winning_logits([replace(trial, logits=balanced(trial)) for trial in trials], designs)
-    return Calibration(level, most_ways, log_gain, offset, log_temperature, *winning)
+    return Calibration(level, most_ways, log_gain, offset, log_temperature, *winning, protection)
 
 
 def _minimise(loss: Callable[[], Tensor], parameters: list[Tensor]) -> None:

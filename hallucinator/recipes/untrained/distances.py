@@ -11,6 +11,7 @@ from hallucinator.core.support import Support
 from hallucinator.recipes.untrained.constants import Constants
 
 _LEAST = 1e-4
+_MOST_CLASSES = 15
 _NEAR_COPIES = 0.2  # Shots this much closer than expected are a burst of one scene, and say little about their class.
 
 
@@ -43,8 +44,8 @@ class Distances:
         return cls(within, between if n_classes > 1 else within / constants.within_share, counts)
 
     def context(self) -> Tensor:
-        """(episodes, 8): what the fitted constants multiply. All but the number of classes is bounded."""
-        scarcity, n_classes = float(self.counts.rsqrt().mean()), len(self.counts)
+        """(episodes, 8): what the fitted constants multiply. Each is bounded, so that none is extrapolated far."""
+        scarcity, n_classes = float(self.counts.rsqrt().mean()), min(len(self.counts), _MOST_CLASSES)
         overlap, spread = (self.within / self.between).clamp(0.2, 1.1) - 0.75, self.between.clamp_max(1) - 0.5
         fixed = self.within.new_tensor([1, scarcity - 0.6, scarcity**2 - 0.4, math.log(n_classes / 6), 1 / n_classes])
         return torch.cat([fixed.expand(len(spread), -1), torch.stack([overlap, spread, spread * scarcity], 1)], 1)

@@ -9,6 +9,7 @@ from torch import Tensor
 from torch.nn.functional import one_hot
 
 from data_cache.cache.contents import OUTPUT, Source
+from hallucinator.core.base_classes import BASE_LOG_ODDS
 from hallucinator.core.networks import Seed
 from hallucinator.core.novelty import Resemblance
 from hallucinator.core.records import Record
@@ -64,7 +65,7 @@ class Untrained(Record, tag="Untrained"):
         log_gain, offset = constants.balance @ (scarcity - scarcity.mean(0)).T
         sharpness = (context @ constants.log_sharpness).exp()[:, None]
         weights = weights * (sharpness * log_gain.exp())[..., None]
-        return weights, offset - (weights * centre).sum(-1)
+        return weights, offset + BASE_LOG_ODDS * support.is_base - (weights * centre).sum(-1)
 
     def gains(self, support: Support, distances: Distances) -> Tensor:
         """(episodes, width): what to multiply vectors by, so that each block's variance is its share of one.

@@ -6,7 +6,7 @@ from typing import Self
 import torch
 from torch import Tensor
 
-from hallucinator.core.novelty import Resemblance
+from hallucinator.core.novelty import RATES, Resemblance
 from hallucinator.core.space import Space
 from hallucinator.core.support import Support
 from hallucinator.recipes.untrained.constants import Constants
@@ -15,17 +15,19 @@ from hallucinator.recipes.untrained.distances import Distances
 _OVERALL_SHARE = 0.85  # More catches more photos from another domain; less, more of an untaught class in this one.
 _LEAST_MARGIN = 0.3
 _USUAL_DEVIATION = 0.15
+_SHOTS_FOR_HALF = 100
 
 
 @dataclass(frozen=True)
 class LeftOut:
     """What the shots of a single episode show about known photos, when each is treated as new.
 
-    by_class: each class's mean resemblance.
+    scores, by_class: each shot's resemblance, and each class's mean of those.
     scale: the distance between classes, which is the unit of the fitted constants.
     context: `Distances.context`, followed by how much the shots' resemblance varies.
     """
 
+    scores: Tensor
     by_class: Tensor
     scale: Tensor
     context: Tensor
@@ -50,7 +52,7 @@ class LeftOut:
         deviation = (scores.std(correction=0) / distances.between / _USUAL_DEVIATION).clamp(0.2, 5).log()
         trust = max(0, len(shots) - 2) / (len(shots) + 8)
         extra = trust * torch.cat([deviation, deviation * counts.rsqrt().mean(), torch.ones_like(deviation)])
-        return cls(by_class, distances.between, torch.cat([distances.context()[0], extra]))
+        return cls(scores, by_class, distances.between, torch.cat([distances.context()[0], extra]))
 
 
 def resemblance(support: Support, space: Space, constants: Constants) -> Resemblance:
@@ -60,4 +62,8 @@ def resemblance(support: Support, space: Space, constants: Constants) -> Resembl
     width = left_out.scale * (left_out.context @ constants.log_width).exp()
     # One class may be unlike the rest, or more varied. Its own usual photo must still be clear of the threshold.
     lift = (typical - (1 - _LEAST_MARGIN) * width - left_out.by_class).clamp_min(0)
-    return Resemblance(space, support.means[0], _OVERALL_SHARE, lift, typical + width * constants.thresholds)
+    # With many shots, their own quantiles take over from the fitted constants.
+    spare = len(support.owners) - len(support.counts)
+    measured = (left_out.scores + lift[support.owners]).quantile(lift.new_tensor(RATES))
+    thresholds = torch.lerp(typical + width * constants.thresholds, measured, spare / (spare + _SHOTS_FOR_HALF))
+    return Resemblance(space, support.means[0], _OVERALL_SHARE, lift, thresholds)
