@@ -44,8 +44,9 @@ class Distances:
         return cls(within, between if n_classes > 1 else within / constants.within_share, counts)
 
     def context(self) -> Tensor:
-        """(episodes, 8): what the fitted constants multiply. Each is bounded, so that none is extrapolated far."""
-        scarcity, n_classes = float(self.counts.rsqrt().mean()), min(len(self.counts), _MOST_CLASSES)
+        """(episodes, 8): what the fitted constants multiply. Beyond what they were fitted on, each is damped."""
+        scarcity, n_classes = float(self.counts.rsqrt().mean()), float(len(self.counts))
+        n_classes /= max(1, n_classes / _MOST_CLASSES) ** (2 / 3)
         overlap, spread = (self.within / self.between).clamp(0.2, 1.1) - 0.75, self.between.clamp_max(1) - 0.5
         fixed = self.within.new_tensor([1, scarcity - 0.6, scarcity**2 - 0.4, math.log(n_classes / 6), 1 / n_classes])
         return torch.cat([fixed.expand(len(spread), -1), torch.stack([overlap, spread, spread * scarcity], 1)], 1)

@@ -88,7 +88,7 @@ class Untrained(Record, tag="Untrained"):
         return (log_shares.softmax(1) / variances).sqrt().repeat_interleave(support.owners.new_tensor(widths), 1)
 
     def hallucinate(self, support: Support, n: int, seed: Seed) -> Tensor:
-        """Each class's mean, plus scatter like that of the shots."""
+        """A centre for each class, plus scatter like that of the shots."""
         return self._scattered(support, n, seed, lambda points: points)
 
     def augment(self, support: Support, n: int, seed: Seed) -> Tensor:
@@ -105,7 +105,8 @@ class Untrained(Record, tag="Untrained"):
 
     def _scattered(self, support: Support, n: int, seed: Seed, finish: Callable[[Tensor], Tensor]) -> Tensor:
         distances = Distances.of(support, self.constants)
-        return scatter.about_means(support, distances, self.gains(support, distances), n, seed, finish)
+        centres = scatter.leaning_centres(support.means, self.fit(support)[0])
+        return scatter.about(centres, support, distances, self.gains(support, distances), n, seed, finish)
 
 
 def _targets(support: Support) -> Tensor:

@@ -13,28 +13,47 @@ from hallucinator.recipes.untrained.distances import Distances
 
 _MOST_DIRECTIONS = 256
 _ROWS_AT_ONCE = 512
-_SHOTS_FOR_HALF = 30  # With this many shots beyond each class's first, half of the scatter follows theirs.
+_OWN_SHARE = 0.3
+_LEAN = 0.7
 _BETWEEN_SHARE = 0.1
 
 
-def about_means(
-    support: Support, distances: Distances, gains: Tensor, n: int, seed: Seed, finish: Callable[[Tensor], Tensor]
+def leaning_centres(means: Tensor, weights: Tensor) -> Tensor:
+    """Class means turned towards the classifier's weights, while keeping their distance from each other.
+
+    The weights know which blocks to trust and which variation to ignore. A few hundred points of scatter are too few
+    to teach that to another classifier in so many dimensions, but the centres can.
+    """
+    middle = means.mean(1, keepdim=True)
+    size = (means - middle).norm(dim=(1, 2), keepdim=True)
+    turned = torch.lerp(means - middle, weights * size / weights.norm(dim=(1, 2), keepdim=True).clamp_min(1e-12), _LEAN)
+    return middle + turned * size / turned.norm(dim=(1, 2), keepdim=True).clamp_min(1e-12)
+
+
+def about(
+    centres: Tensor,
+    support: Support,
+    distances: Distances,
+    gains: Tensor,
+    n: int,
+    seed: Seed,
+    finish: Callable[[Tensor], Tensor],
 ) -> Tensor:
     """(episodes, classes, n, width): `finish` of unit vectors as far from each other as real photos of a class are.
 
     The scatter has three sources. One is how the shots differ from their own class's mean. One is how the classes
     differ from each other, since photos of a class vary in those ways too. The rest goes in every direction, and is
-    largest in the blocks that the classifier trusts least, so that another classifier learns to trust them least too.
+    largest in the blocks that the classifier trusts least.
     """
     means, n_classes = support.means, len(support.counts)
     spare = len(support.owners) - n_classes
-    own_share = spare / (spare + _SHOTS_FOR_HALF)
+    own_share = _OWN_SHARE * spare / len(support.owners)
     between_share = (1 - own_share) * _BETWEEN_SHARE * (n_classes > 1)
     own, between = support.shots - means[:, support.owners], means - means.mean(1, keepdim=True)
     factor = torch.cat([_factor(own, own_share), _factor(between, between_share)], 1)
     radius = distances.within.clamp_max(0.99)[:, None, None]
     everywhere = unit(1 / gains)[:, None] * ((1 - own_share - between_share) * radius).sqrt()
-    factor, centres = factor * radius.sqrt(), unit(means) * (1 - radius).sqrt()
+    factor, centres = factor * radius.sqrt(), unit(centres) * (1 - radius).sqrt()
 
     directions, width = factor.shape[1:]
     features = means.new_empty(len(means), n_classes, n, width)
