@@ -31,8 +31,10 @@ MEASURES = {
     "calibration": "Calibration error",
     "rejected": "Known called unknown",
     "caught": "Strangers caught",
-    "on shots": "Logistic regression on our vectors",
-    "on augment": "The same, on `augment`",
+    "on shots, 1": "C = 1 on our vectors",
+    "on augment, 1": "On `augment`",
+    "on shots, 100": "C = 100 on our vectors",
+    "on augment, 100": "On `augment`",
 }
 
 
@@ -42,9 +44,9 @@ def usual_output(cache: Cache) -> Array:
     return normalize(cache.features[:, np.repeat([name.endswith(OUTPUT) for name in blocks], list(blocks.values()))])
 
 
-def logistic(shots: Array, labels: Array, queries: Array) -> Array:
+def logistic(shots: Array, labels: Array, queries: Array, inverse_penalty: int = 100) -> Array:
     """Vectors of length one want a weak penalty: C = 100 scores several points above scikit-learn's default."""
-    return LogisticRegression(C=100, max_iter=1000).fit(shots, labels).predict(queries)
+    return LogisticRegression(C=inverse_penalty, max_iter=1000).fit(shots, labels).predict(queries)
 
 
 def measure(
@@ -65,8 +67,10 @@ def measure(
         }
         if seed < augment_draws:
             fakes = np.concatenate(list(model.augment(evidence, seed=seed).values()))
-            guesses["on shots"] = logistic(vectors[taught], labels[taught], vectors[~taught])
-            guesses["on augment"] = logistic(fakes, classes.repeat(len(fakes) // len(classes)), vectors[~taught])
+            fake_labels = classes.repeat(len(fakes) // len(classes))
+            for c in (1, 100):
+                guesses[f"on shots, {c}"] = logistic(vectors[taught], labels[taught], vectors[~taught], c)
+                guesses[f"on augment, {c}"] = logistic(fakes, fake_labels, vectors[~taught], c)
         for name, guess in guesses.items():
             results[name].append(100 * balanced_accuracy_score(truth, guess))
         results["rejected"].append(100 * np.mean([answer["unknown"] for answer in answers]))

@@ -20,7 +20,12 @@ from PIL import Image
 from data_cache.cache.hdf5 import read_cache
 from data_cache.cache.indexing import SheetPaths
 from data_cache.importers.files import import_files
+from hallucinator import Model
+from hallucinator.encoders import Encoders
+from hallucinator.fitting.fitter import Fitter
+from hallucinator.fitting.fitters import Fitters
 from hallucinator.recipes.tuned.settings import TunedSettings
+from hallucinator.recipes.untrained.recipe import Untrained
 from hallucinator.training.job import TrainOptions, train
 
 ROOT = Path(__file__).parents[1]
@@ -154,6 +159,11 @@ class World:
         )
         import_files([folder / "vectors.npz"], folder / "cache.h5", sheets, source="world")
         return read_cache(folder / "cache.h5")
+
+
+def untrained(source):
+    """What `Model.pretrained` gives, for vectors that no backbone made."""
+    return Model(Fitters(Fitter(Untrained.of(source))), Encoders(source, None, "cpu"))
 
 
 def trained(cache, recipe=QUICK, **options):

@@ -42,7 +42,11 @@ def built(birds, tmp_path_factory):
         "--descriptions",
         "sentences.csv",
     ]
-    assert "SimpleShot" in run("build", birds / "images", "-o", "model", *sheets, **options).stdout
+    printed = run(
+        "build", birds / "images", "-o", "model", "--backbone", "fast", "--steps", 20, *sheets, **options
+    ).stdout
+    assert "SimpleShot" in printed
+    assert printed.splitlines()[-1].startswith("Training ")
     return folder, options
 
 
@@ -89,13 +93,11 @@ def test_the_service_embeds_as_the_job_did_and_augments_from_photos(client, buil
         client.post("/embed", json={"images": [image]}).json()["features"][0], cache.features[7], atol=1e-4
     )
     reply = client.post("/augment", json={"classes": [{"label": "x", "images": [image]}]}).json()
-    assert np.shape(reply["classes"][0]["features"]) == (300, 512)
+    assert np.shape(reply["classes"][0]["features"]) == (300, 1536)
     assert client.get("/static/page.js").status_code == 200
 
 
 def test_the_backbone_alone_serves_at_once(photos, tmp_path):
-    with serving(tmp_path) as server:
+    with serving(tmp_path, "--backbone", "fast") as server:
         assert accuracy(server.client, five_shots(photos), photos) >= 0.7
-        refused = server.client.post("/augment", json={"classes": five_shots(photos)[:1]})
-        assert refused.status_code == 422
-        assert "hallucinate build" in refused.json()["detail"]
+        assert server.client.post("/augment", json={"classes": five_shots(photos)[:1]}).status_code == 200

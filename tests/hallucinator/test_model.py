@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from hallucinator import Classifier, Evidence, InputError, Model
 from hallucinator.core.support import Support
-from tests.helpers import picture, trained
+from tests.helpers import trained
 
 
 @pytest.fixture(scope="module")
@@ -108,14 +108,11 @@ def test_hallucinations_are_seeded_and_as_long_as_the_shots(model, evidence, cac
 
 
 def test_augment_returns_what_the_head_is_fitted_on(model, evidence):
-    generators, shots = model.fitter.generators, evidence["many shots"].features
-    support = Support.of(generators.space(torch.from_numpy(shots))[None], torch.tensor([len(shots)]), {})
+    recipe, shots = model.fitters.pick().recipe, evidence["many shots"].features
+    support = Support.of(recipe.space(torch.from_numpy(shots))[None], torch.tensor([len(shots)]), {})
     returned = model.augment({"x": Evidence(features=shots)}, 9)["x"]
-    assert generators.space.whitening is not None
-    close(
-        generators.space(torch.from_numpy(returned)),
-        generators.hallucinate(support, 9, [zlib.crc32(b"0 x")]).features[0, 0],
-    )
+    assert recipe.space.whitening is not None
+    close(recipe.space(torch.from_numpy(returned)), recipe.hallucinate(support, 9, [zlib.crc32(b"0 x")])[0, 0])
 
 
 def test_classes_are_hallucinated_independently_of_each_other(model, evidence):
@@ -207,10 +204,6 @@ def test_a_backbone_alone_classifies_at_once_and_says_how_to_get_the_rest(badges
     )
     assert [each["label"] for each in predictions[:2]] == names
     assert [each["unknown"] for each in predictions] == [False, False, True]
-    for attempt in (
-        lambda: model.augment({"a": Evidence(images=[picture()])}),
-        lambda: model.fit({"a": Evidence(attributes=[1])}),
-        lambda: model.fit({}, include_base=True),
-    ):
+    for attempt in (lambda: model.fit({"a": Evidence(attributes=[1])}), lambda: model.fit({}, include_base=True)):
         with pytest.raises(InputError, match="hallucinate build"):
             attempt()

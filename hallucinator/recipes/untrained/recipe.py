@@ -104,9 +104,8 @@ class Untrained(Record, tag="Untrained"):
         return {}
 
     def _scattered(self, support: Support, n: int, seed: Seed, finish: Callable[[Tensor], Tensor]) -> Tensor:
-        distances = Distances.of(support, self.constants)
-        centres = scatter.leaning_centres(support.means, self.fit(support)[0])
-        return scatter.about(centres, support, distances, self.gains(support, distances), n, seed, finish)
+        within = Distances.of(support, self.constants).within
+        return scatter.synthesise(support, self.fit(support)[0], within, n, seed, finish)
 
 
 def _targets(support: Support) -> Tensor:

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from data_cache.cache.contents import Source
-from data_cache.cache.hdf5 import check_cache_target, open_cache, read_cache, write_cache
+from data_cache.cache.hdf5 import earlier_index, open_cache, read_cache, write_cache
 from data_cache.cache.indexing import ClassFacts, make_index
 from data_cache.cache.splits import draw_holdout, draw_split
 from data_cache.common.bundle import read_bundle, write_bundle
@@ -69,7 +69,7 @@ def test_a_cache_that_is_cut_foreign_or_newer_says_so_and_is_not_replaced(tmp_pa
         with pytest.raises(InputError, match=f"{name}.h5: .*{message}"), open_cache(tmp_path / f"{name}.h5"):
             pass
         with pytest.raises(InputError, match="delete it or choose another output"):
-            check_cache_target(tmp_path / f"{name}.h5")
+            earlier_index(tmp_path / f"{name}.h5")
 
 
 def test_a_bundle_is_replaced_whole_and_spares_other_files(tmp_path):

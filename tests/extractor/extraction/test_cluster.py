@@ -5,7 +5,7 @@ import psutil
 import pytest
 
 from data_cache.cache.hdf5 import read_cache
-from tests.extractor.test_job import assert_same, journalled
+from tests.extractor.extraction.test_job import assert_same, journalled
 from tests.helpers import environment, run, wait_for
 
 

@@ -59,7 +59,7 @@ def test_a_rerun_over_an_unchanged_folder_neither_loads_torch_nor_writes(tmp_pat
     write_photos(tmp_path / "images")
     (tmp_path / "images/a/broken.jpg").write_bytes(b"")
     arguments = ["extract", tmp_path / "images", "-o", tmp_path / "cache.h5"]
-    run(*arguments)
+    run(*arguments, "--backbone", "fast")
     before = (tmp_path / "cache.h5").stat().st_mtime_ns
     again = run(*arguments, env=environment(PYTHONPROFILEIMPORTTIME=1))
     assert "0 photos embedded, 12 reused, 1 skipped" in again.stdout

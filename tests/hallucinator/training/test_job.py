@@ -11,6 +11,7 @@ from hallucinator.evaluation.few_shot import Episodes
 from hallucinator.evaluation.report import write_report
 from hallucinator.evaluation.scores import Protocol, evaluate
 from hallucinator.recipes.switches import Ablations, recipe_settings
+from hallucinator.training.testing import scores_of
 from tests.helpers import World, trained
 
 FEW = Protocol(episodes=60)
@@ -37,7 +38,7 @@ def test_the_generators_beat_the_baselines_where_there_is_structure_to_learn(mod
 
 
 def test_adversarial_training_moves_every_spread_from_its_start(model):
-    spreads = model.fitter.generators.spreads
+    spreads = model.fitters.general.recipe.spreads
     assert set(spreads) == {"shots", "attributes"}
     assert all(spread.network.weights[-1].abs().max() > 0 for spread in spreads.values())
 
@@ -77,15 +78,17 @@ def test_rows_that_may_have_been_trained_on_are_not_scored(model, cache):
     assert (list(scores["zero_shot"]["attributes"]["hallucinator"]), scores["mixed"]) == (["top1"], {})
 
 
-def test_ten_classes_of_ten_without_a_split_end_in_a_model_that_knows_them_all(tmp_path, caplog):
+def test_ten_classes_of_ten_without_a_split_end_in_a_model_that_knows_them_all(tmp_path):
     world = World(10)
     world.names[0] = "<script>=1+1</script>"
     cache = world.cache(tmp_path, rows=10, attributes=False, split=False)
     model = trained(cache)
-    assert "only the few-shot generator" in caplog.text
     assert model.base_classes == world.names
-    scores = evaluate(cache, model, FEW, figures=True)
-    assert (scores["stored"], scores["test_classes"], scores["base_classes"]) == (True, 2, 8)
+    scores = scores_of(model, cache, FEW, "cpu", figures=True)
+    assert (scores["retrained"], scores["test_classes"], scores["base_classes"]) == (True, 2, 8)
+    assert scores["few_shot"] == evaluate(cache, trained(cache, fit_on="train+val"), FEW)["few_shot"]
+    with pytest.raises(InputError, match="give the cache that it was trained on"):
+        scores_of(model, replace(cache, features=cache.features + 1), FEW, "cpu")
     scores["figures"]["embedding"][0]["label"] = world.names[0]
     write_report(tmp_path / "report.html", scores)
     page = (tmp_path / "report.html").read_text()
@@ -94,12 +97,9 @@ def test_ten_classes_of_ten_without_a_split_end_in_a_model_that_knows_them_all(t
     assert page.count('src="data:') == page.count("src=") == 2
 
 
-@pytest.mark.parametrize(
-    ("classes", "rows", "message"), [(3, 10, "2 training and 2 validation classes"), (8, 1, "at least 2 photos")]
-)
-def test_too_little_data_names_what_is_short(tmp_path, classes, rows, message):
-    with pytest.raises(InputError, match=message):
-        trained(World(classes).cache(tmp_path, rows, split=False))
+def test_the_paper_recipe_says_when_there_is_too_little_to_train_it(tmp_path):
+    with pytest.raises(InputError, match="4 classes with 2 photos each"):
+        trained(World(3).cache(tmp_path, split=False), small_paper())
 
 
 def test_the_least_data_that_is_allowed_trains(tmp_path):
@@ -120,14 +120,24 @@ def test_a_single_attribute_column_is_enough_for_zero_shot(tmp_path):
 
 
 def test_five_samples_a_class_are_all_that_is_used(cache):
-    assert set(trained(cache, samples_per_class=5).fitter.base.counts.tolist()) == {5}
+    data = Dataset.of(cache, None, torch.device("cpu"), samples_per_class=5)
+    uses = [data.tuning, data.seen_validation, data.validation, data.base("train+val"), data.base("all")]
+    assert len(torch.cat([each.features for each in uses]).unique(dim=0)) == 5 * 40
+    assert set(trained(cache, samples_per_class=5).fitters.general.base.counts.tolist()) == {5}
 
 
 def test_the_paper_recipe_learns_and_is_stored(cache, tmp_path):
     trained(cache, small_paper()).save(tmp_path)
     scores = evaluate(cache, Model.load(tmp_path), FEW)
     methods = scores["few_shot"][0]["methods"]
-    assert list(methods) == ["hallucinator + attributes", "hallucinator", "space alone", "SimpleShot", "linear SVM"]
+    assert list(methods) == [
+        "hallucinator + attributes",
+        "hallucinator",
+        "space alone",
+        "no training",
+        "SimpleShot",
+        "linear SVM",
+    ]
     assert methods["hallucinator"]["accuracy"] > 40
     assert scores["zero_shot"]["attributes"]["hallucinator"]["top1"] > 30
 
@@ -159,5 +169,5 @@ def test_a_save_that_is_interrupted_leaves_the_earlier_model_whole(model, tmp_pa
 
     monkeypatch.setattr(bundle, "write_bytes", interrupted)
     with pytest.raises(KeyboardInterrupt):
-        replace(model, fitter=model.fitter.map(torch.zeros_like)).save(tmp_path)
-    assert torch.equal(Model.load(tmp_path).fitter.base.means, model.fitter.base.means)
+        replace(model, fitters=model.fitters.map(torch.zeros_like)).save(tmp_path)
+    assert torch.equal(Model.load(tmp_path).fitters.general.base.means, model.fitters.general.base.means)

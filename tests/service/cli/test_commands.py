@@ -3,7 +3,7 @@ import shutil
 
 import pytest
 
-from tests.helpers import environment, error_of, run, write_csv
+from tests.helpers import environment, error_of, run, write_csv, write_photos
 
 
 @pytest.mark.parametrize("command", ["--help", "cache.h5", "model", "backbone"])
@@ -59,3 +59,16 @@ def test_each_mistake_is_one_line_that_names_it(badges, model_folder, tmp_path):
         (["train", badges / "cache.h5", "-o", "m", "--no-cwgan"], "belong to --recipe paper"),
     ]:
         assert message in error_of(*arguments, cwd=tmp_path)
+
+
+def test_control_characters_in_names_do_not_reach_the_terminal(badges, tmp_path):
+    folder = write_photos(tmp_path / "images", ["a\x1b[2J", "b"])
+    (folder / "b/\x07broken.jpg").touch()
+    outputs = [
+        run("extract", folder, "-o", tmp_path / "cache.h5", "--backbone", badges / "backbone"),
+        run("inspect", tmp_path / "cache.h5"),
+        run("classify", folder, "--model", badges / "model"),
+    ]
+    text = "".join(done.stdout + done.stderr for done in outputs)
+    assert text.replace("\n", "").isprintable()
+    assert all(escaped in text for escaped in (r"class_names: a\x1b[2J", r"a\x1b[2J/0.png", r"\x07broken.jpg"))

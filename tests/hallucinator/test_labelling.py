@@ -1,0 +1,33 @@
+import unicodedata
+
+import numpy as np
+import pytest
+
+from extractor.backbones.backbone import Backbone
+from hallucinator import Classifier, Evidence, InputError, Model
+from hallucinator.labelling import Sources, classifier_from, label_photos
+from tests.helpers import picture, write_photos
+
+
+def test_answers_come_before_the_folder_is_embedded(badges, monkeypatch):
+    model, embedded, forward = Model.load(badges / "model"), [], Backbone.forward
+    monkeypatch.setattr(Backbone, "forward", lambda self, pixels: embedded.append(len(pixels)) or forward(self, pixels))
+    answers = label_photos(model, model.fit({}, include_base=True), [badges / "images"])
+    next(answers)
+    assert sum(embedded) <= 256
+    assert 1 + len(list(answers)) == sum(embedded) == 864
+
+
+def test_examples_from_a_mac_join_the_saved_class_and_the_backbone_needs_no_naming(tmp_path):
+    model = Model.pretrained("resnet18.a1_in1k")
+    model.fit({"café": Evidence(images=[picture(7), picture(8)])}).save(tmp_path / "saved")
+    examples = write_photos(tmp_path / "examples", [unicodedata.normalize("NFD", "café")])
+    loaded, classifier = classifier_from(Sources(examples, saved=tmp_path / "saved"), None, None, None, "cpu", 0)
+    assert loaded.fingerprint == model.fingerprint
+    assert [(each["label"], each["shots"]) for each in classifier.summary()["classes"]] == [("café", 5)]
+
+
+def test_a_classifier_of_imported_vectors_says_that_it_needs_its_model(model, tmp_path):
+    model.fit({"a": Evidence(features=np.ones(24))}).save(tmp_path / "saved")
+    with pytest.raises(InputError, match="from world, which no hub has; give the --model"):
+        Model.pretrained(Classifier.load(tmp_path / "saved"))
