@@ -92,6 +92,8 @@ def starting_point(sets: list[PhotoSet], mean: Tensor) -> Constants:
         log_ridge=-2 * first,
         log_sharpness=2 * first,
         balance=torch.zeros(2, 2),
+        # Only once the average photo is taken away does what the classes share set their domain apart from others.
+        overall_share=torch.tensor(0.85 if len(mean) else 0.3),
         typical=torch.zeros(CONTEXT + 3),
         log_width=-1.5 * torch.eye(CONTEXT + 3)[0],
         thresholds=torch.zeros(len(RATES)),

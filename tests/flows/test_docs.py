@@ -30,13 +30,20 @@ def desk(badges, tmp_path):
         "square.png": square / "000.png",
     }.items():
         shutil.copy(source, tmp_path / name)
-    for name, source in {"model": badges / "model", "more-photos": square, "new-classes/disc": disc}.items():
+    for name, source in {
+        "model": badges / "model",
+        "more-photos": square,
+        "new-classes/disc": disc,
+        "examples/square": square,
+    }.items():
         shutil.copytree(source, tmp_path / name)
+    for name, source in {"photos": "images", **{n: n for n in ("backbone", "attributes.csv", "split.csv")}}.items():
+        (tmp_path / name).symlink_to(badges / source)
     write_csv(tmp_path / "new.csv", [["class", "pattern", "colour", "shape"], ["star", "plain", "blue", "star"]])
     return tmp_path
 
 
-@pytest.mark.parametrize("page", ["docs/service.md", "docs/deploy.md", "docs/training.md"])
+@pytest.mark.parametrize("page", ["docs/service.md", "docs/deploy.md", "docs/usage.md"])
 def test_the_shell_examples_run(page, desk, server):
     for script in blocks(page, "sh"):
         command = ["bash", "-eo", "pipefail", "-c", script.replace("localhost:8000", server.url)]
@@ -44,7 +51,7 @@ def test_the_shell_examples_run(page, desk, server):
         assert done.returncode == 0, done.stderr
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/training.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/usage.md", "docs/training.md"])
 def test_the_python_examples_run(page, desk):
     for script in blocks(page, "python"):
         assert "['disc']" in subprocess.check_output([sys.executable, "-c", script], cwd=desk, text=True)

@@ -28,6 +28,7 @@ class Constants(Record, tag="Constants"):
     block_evidence: how far a block's log-weight falls with its log leave-one-out error.
     log_ridge, log_sharpness: (context) the ridge penalty, and the factor that makes logits of the regression.
     balance: (2, 2), the log-gain and the offset of a class that has fewer shots than the others.
+    overall_share: how much of resemblance is to all the classes together, and not to the nearest.
     typical, log_width: (`LeftOut.context`) the median resemblance of a known photo, and how far below it
         the 5th percentile lies.
     thresholds: the quantiles of resemblance at `RATES`, in widths from the median.
@@ -41,6 +42,7 @@ class Constants(Record, tag="Constants"):
     log_ridge: Tensor
     log_sharpness: Tensor
     balance: Tensor
+    overall_share: Tensor
     typical: Tensor
     log_width: Tensor
     thresholds: Tensor

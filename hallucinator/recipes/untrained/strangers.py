@@ -12,7 +12,6 @@ from hallucinator.core.support import Support
 from hallucinator.recipes.untrained.constants import Constants
 from hallucinator.recipes.untrained.distances import Distances
 
-_OVERALL_SHARE = 0.85  # More catches more photos from another domain; less, more of an untaught class in this one.
 _LEAST_MARGIN = 0.3
 _USUAL_DEVIATION = 0.15
 _SHOTS_FOR_HALF = 100
@@ -46,7 +45,7 @@ class LeftOut:
         to_own = torch.where(counts > 1, (counts * with_own - 1) / (counts - 1).clamp_min(1), usual)
         to_own = to_own - (to_own.mean() - usual)  # `within` allows for bursts of near copies.
         to_all = (shots @ means.sum(0) - with_own + to_own) / len(means)
-        scores = torch.lerp(to_own, to_all, _OVERALL_SHARE)
+        scores = torch.lerp(to_own, to_all, float(constants.overall_share))
         by_class = torch.zeros_like(support.counts).index_add_(0, owners, scores) / support.counts
 
         deviation = (scores.std(correction=0) / distances.between / _USUAL_DEVIATION).clamp(0.2, 5).log()
@@ -66,4 +65,4 @@ def resemblance(support: Support, space: Space, constants: Constants) -> Resembl
     spare = len(support.owners) - len(support.counts)
     measured = (left_out.scores + lift[support.owners]).quantile(lift.new_tensor(RATES))
     thresholds = torch.lerp(typical + width * constants.thresholds, measured, spare / (spare + _SHOTS_FOR_HALF))
-    return Resemblance(space, support.means[0], _OVERALL_SHARE, lift, thresholds)
+    return Resemblance(space, support.means[0], float(constants.overall_share), lift, thresholds)

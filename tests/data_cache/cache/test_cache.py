@@ -90,7 +90,7 @@ def test_a_bundle_is_replaced_whole_and_spares_other_files(tmp_path):
     [
         ('{"format": "feature-hall', "cut short"),
         ("{}", "some other file"),
-        ('{"format": "feature-hallucinator/model", "version": 2}', "newer"),
+        ('{"format": "feature-hallucinator/model", "version": 99}', "newer"),
     ],
 )
 def test_a_bad_manifest_says_what_it_is(tmp_path, manifest, message):
