@@ -108,10 +108,10 @@ class _PackedConvolution(nn.Module):
 
     @staticmethod
     def is_available() -> bool:
-        """These are the operators that `torch.compile` uses on x86."""
+        """Only with AVX-512. Under AVX2 oneDNN converts the weights again on each call, which is far slower."""
         operators = ("_reorder_convolution_weight", "_convolution_pointwise")
-        on_x86 = torch.backends.cpu.get_cpu_capability().startswith("AVX")
-        return on_x86 and all(hasattr(torch.ops.mkldnn, name) for name in operators)
+        suits = torch.backends.cpu.get_cpu_capability().startswith("AVX512")
+        return suits and all(hasattr(torch.ops.mkldnn, name) for name in operators)
 
     def forward(self, images: Tensor) -> Tensor:
         return torch.ops.mkldnn._convolution_pointwise(

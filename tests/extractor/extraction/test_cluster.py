@@ -23,7 +23,7 @@ def cluster(monkeypatch):
 
 
 def test_two_nodes_give_the_local_cache_even_when_a_worker_is_killed(cluster, badges, tmp_path):
-    arguments = ["extract", badges / "images", "--backbone", badges / "backbone", "--size", 160, "-o"]
+    arguments = ["extract", badges / "images", "--backbone", badges / "backbone", "--size", 112, "-o"]
     run(*arguments, tmp_path / "local.h5")
     command = ["hallucinate", *map(str, arguments), tmp_path / "ray.h5", "--cluster", cluster.address]
 

@@ -111,7 +111,7 @@ def test_one_bit_depth_holds_for_the_whole_data_set(job, tmp_path):
 
 def test_a_job_killed_again_and_again_keeps_its_work_and_gives_the_same_cache(badges, tmp_path):
     def arguments(output):
-        return ["extract", badges / "images", "--backbone", badges / "backbone", "--size", 128, "-o", output]
+        return ["extract", badges / "images", "--backbone", badges / "backbone", "--size", 96, "-o", output]
 
     output, done = tmp_path / "cache.h5", 0
     for _ in range(3):
