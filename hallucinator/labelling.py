@@ -16,7 +16,7 @@ from data_cache.common.progress import progress
 from data_cache.common.replacing import mostly_shared, other_work
 from data_cache.common.vectors import Array, distinct
 from data_cache.sheets.reading import read_attributes, read_descriptions
-from extractor.backbones.spec import BackboneChoice
+from extractor.backbones.spec import BackboneChoice, is_from_hub
 from extractor.photos.decoding import stored_depth
 from extractor.photos.folders import PhotoFolder, find_photos, readable_rows, scan
 from hallucinator.classifier import Classifier, Prediction
@@ -28,13 +28,17 @@ _FILES_AT_ONCE = 32
 
 @dataclass(frozen=True)
 class Sources:
-    """Where the classes come from. With none of these, they are the model's base classes."""
+    """Where the classes come from. With none of these, they are the model's base classes.
+
+    `replacing` is a classifier that the new one will be saved over. Only its backbone is used.
+    """
 
     examples: Path | None = None
     attributes: Path | None = None
     descriptions: Path | None = None
     saved: Path | None = None
     include_base: bool = False
+    replacing: Path | None = None
 
 
 def open_model(
@@ -61,7 +65,9 @@ def classifier_from(
     if folder and not (model_path or bit_depth or (sources.saved and not backbone)):
         bit_depth = max(stored_depth(folder.root / path) for path in folder.paths) or None
     saved = Classifier.load(sources.saved) if sources.saved else None
-    model = open_model(model_path, backbone, bit_depth, device, saved.fingerprint if saved else None)
+    model = open_model(
+        model_path, backbone, bit_depth, device, saved.fingerprint if saved else _backbone_of(sources.replacing)
+    )
     if saved is None:
         evidence = _evidence(model, folder, sources, None)
         return model, model.fit(evidence, include_base=sources.include_base or not evidence, seed=seed)
@@ -74,13 +80,13 @@ def classifier_from(
 
 def save_without_loss(classifier: Classifier, path: Path, *, overwrite: bool = False) -> None:
     """Save, unless that would replace a classifier that has classes, evidence or training that this one lacks."""
-    if not overwrite and path.is_file() and path.stat().st_size:
-        try:
-            earlier = Classifier.load(path)
-        except InputError as error:
-            raise InputError(f"{error}; delete it or choose another name") from None
+    if not overwrite and (earlier := _earlier(path)):
+        if earlier.fingerprint != classifier.fingerprint:
+            raise other_work(path, f"a classifier on another backbone, {earlier.fingerprint}", earlier.labels)
         if not _supersedes(classifier, earlier):
-            raise other_work(path, "a classifier with classes or evidence that this one lacks", earlier.labels)
+            raise other_work(
+                path, "a classifier with training, classes or evidence that this one lacks", earlier.labels
+            )
     classifier.save(path)
 
 
@@ -102,9 +108,23 @@ def label_photos(
         yield from zip(paths, classifier.classify(vectors, top_k, false_reject_rate), strict=True)
 
 
+def _earlier(path: Path | None) -> Classifier | None:
+    if path is None or not path.is_file() or not path.stat().st_size:
+        return None
+    try:
+        return Classifier.load(path)
+    except InputError as error:
+        raise InputError(f"{error}; delete it or choose another name") from None
+
+
+def _backbone_of(path: Path | None) -> str | None:
+    earlier = _earlier(path)
+    return earlier.fingerprint if earlier and is_from_hub(earlier.fingerprint) else None
+
+
 def _supersedes(new: Classifier, old: Classifier) -> bool:
     """Whether `new` has all of `old`'s classes, attributes and descriptions, and most of its shots."""
-    if new.fingerprint != old.fingerprint or old.origin.trained > new.origin.trained:
+    if old.origin.trained > new.origin.trained:
         return False
     if not set(map(canonical, old.labels)) <= set(new.labels):
         return False

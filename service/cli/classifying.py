@@ -40,7 +40,12 @@ def classify(
     from hallucinator import labelling
 
     sources = labelling.Sources(
-        examples, optional_path(attributes), optional_path(descriptions), classifier, include_base
+        examples,
+        optional_path(attributes),
+        optional_path(descriptions),
+        classifier,
+        include_base,
+        None if overwrite else save,
     )
     loaded, fitted = labelling.classifier_from(sources, model, backbone, bit_depth, device, seed)
     if save is not None:

@@ -5,7 +5,7 @@ import pytest
 
 from extractor.backbones.backbone import Backbone
 from hallucinator import Classifier, Evidence, InputError, Model
-from hallucinator.labelling import Sources, classifier_from, label_photos
+from hallucinator.labelling import Sources, classifier_from, label_photos, save_without_loss
 from tests.helpers import picture, write_photos
 
 
@@ -31,3 +31,11 @@ def test_a_classifier_of_imported_vectors_says_that_it_needs_its_model(model, tm
     model.fit({"a": Evidence(features=np.ones(24))}).save(tmp_path / "saved")
     with pytest.raises(InputError, match="from world, which no hub has; give the --model"):
         Model.pretrained(Classifier.load(tmp_path / "saved"))
+
+
+def test_teaching_again_over_a_saved_classifier_keeps_its_backbone(tmp_path):
+    examples, saved = write_photos(tmp_path / "examples"), tmp_path / "saved"
+    for backbone in ("resnet18.a1_in1k", None):
+        classifier = classifier_from(Sources(examples, replacing=saved), None, backbone, None, "cpu", 0)[1]
+        save_without_loss(classifier, saved)
+    assert classifier.fingerprint.startswith("resnet18.a1_in1k/")
