@@ -26,7 +26,7 @@ from data_cache.cache.indexing import SheetPaths, number_classes
 from data_cache.common.devices import cores, pick_device
 from extractor.backbones import networks
 from extractor.backbones.backbone import Backbone
-from extractor.backbones.spec import DEFAULT_BACKBONE, BackboneChoice
+from extractor.backbones.spec import BackboneChoice
 from extractor.extraction.job import extract
 from extractor.photos.folders import scan
 from extractor.photos.preprocessing import Preprocessing
@@ -41,6 +41,7 @@ from hallucinator.gan import afhn
 from hallucinator.training.job import TrainOptions, train
 
 DEVICE = pick_device()
+BACKBONE = "resnet18.a1_in1k"
 ON_GPU = DEVICE.type == "cuda"
 
 
@@ -105,12 +106,12 @@ def pretraining(items: list[tuple[Path, int]], work: Path, count: int) -> None:
 
 
 def extraction(items: list[tuple[Path, int]], count: int) -> None:
-    network = timm.create_model(DEFAULT_BACKBONE, pretrained=True, num_classes=0).eval().to(DEVICE)
+    network = timm.create_model(BACKBONE, pretrained=True, num_classes=0).eval().to(DEVICE)
     batches = loader(items, timm.data.create_transform(**timm.data.resolve_model_data_config(network)), 128)
     with torch.inference_mode():
         theirs = per_call(lambda: network(next(batches)[0].to(DEVICE, non_blocking=True)).cpu(), count) / 128
     backbone, paths = (
-        Backbone.choose(BackboneChoice()),
+        Backbone.choose(BackboneChoice(BACKBONE)),
         [path for path, _ in itertools.islice(itertools.cycle(items), 128 * count)],
     )
     backbone.embed(paths[:256])

@@ -185,7 +185,7 @@ if __name__ == "__main__":
     parser.add_argument("--only", nargs="+", choices=groups, default=groups)
     arguments = parser.parse_args()
     if not (arguments.work / "model").exists():
-        hallucinate("build", arguments.images, "-o", arguments.work / "model")
+        hallucinate("build", arguments.images, "-o", arguments.work / "model", "--backbone", "resnet18.a1_in1k")
     paths = [arguments.images / path for path in read_cache(arguments.work / "model.h5").index.files.paths]
     print("| Work | Ours | Beside | Theirs | Speed-up |\n| --- | ---: | --- | ---: | ---: |")
     for name in arguments.only:

@@ -12,8 +12,8 @@ from hallucinator.core.support import Support
 
 _MOST_DIRECTIONS = 256
 _PAIRS_AT_ONCE = 256
-_OWN_SHARE, _BETWEEN_SHARE = 0.5, 0.1
-_LEAN = 0.85
+_OWN_SHARE, _BETWEEN_SHARE = 0.85, 0.1
+_LEAN = 0.9
 
 
 def synthesise(
