@@ -1,4 +1,4 @@
-"""Files that the first release wrote. They are never regenerated: a new version gets a folder of its own."""
+"""Files that released versions wrote. They are never regenerated: a new version gets a folder of its own."""
 
 import json
 import shutil
@@ -9,10 +9,11 @@ import pytest
 
 from data_cache.cache.hdf5 import read_cache
 from extractor.backbones.spec import BackboneSpec
-from hallucinator import Classifier, Evidence, Model
+from hallucinator import Classifier, Evidence, InputError, Model
 from service.http.store import Store
+from tests.helpers import untrained
 
-V1 = Path(__file__).parents[1] / "fixtures/v1"
+V1, V2 = (Path(__file__).parents[1] / "fixtures" / version for version in ("v1", "v2"))
 
 
 @pytest.fixture
@@ -30,8 +31,9 @@ def test_the_caches_open_whole(answers):
     assert BackboneSpec.from_json(extracted.source.backbone).fingerprint == extracted.source.fingerprint
 
 
-def test_a_backbones_manifest_keeps_its_fingerprint():
-    manifest = json.loads((V1 / "backbone.json").read_text())
+@pytest.mark.parametrize("version", [V1, V2])
+def test_a_backbones_manifest_keeps_its_fingerprint(version):
+    manifest = json.loads((version / "backbone.json").read_text())
     assert BackboneSpec.from_json(manifest["spec"]).fingerprint == manifest["summary"]["fingerprint"]
 
 
@@ -51,3 +53,27 @@ def test_the_classifier_and_the_store_give_the_same_answers_and_can_be_changed(a
         assert [each["unknown"] for each in classifier.classify(answers["queries"], 1, 0.5)] == answers["unknown"]
         refitted = Model.load(V1 / "tuned").update(classifier)
         np.testing.assert_allclose(refitted.predict_proba(answers["queries"]), answers["tuned"], atol=1e-3)
+
+
+def test_a_first_version_classifier_is_not_refitted_without_its_model():
+    with pytest.raises(InputError, match="needs the trained model that made it"):
+        untrained(Model.load(V1 / "tuned").encoders.source).update(Classifier.load(V1 / "classifier"))
+
+
+def test_a_first_version_model_can_be_saved_anew(answers, tmp_path):
+    Model.load(V1 / "tuned").save(tmp_path)
+    refitted = Model.load(tmp_path).update(Classifier.load(V1 / "classifier"))
+    np.testing.assert_allclose(refitted.predict_proba(answers["queries"]), answers["tuned"], atol=1e-3)
+
+
+def test_second_version_files_give_the_same_answers():
+    stored = json.loads((V2 / "answers.json").read_text())
+    model, queries, cache = Model.load(V2 / "model"), stored["queries"], read_cache(V2 / "extracted.h5")
+    assert [cache.source.fingerprint, cache.index.digest(), pytest.approx(cache.features.sum())] == stored["cache"]
+    assert sum(cache.source.blocks.values()) == cache.source.width
+    for case in stored["cases"]:
+        evidence = {label: Evidence(**stored["evidence"][label]) for label in case["labels"]}
+        saved = Classifier.load(V2 / case["file"])
+        for classifier in (saved, model.update(saved), model.fit(evidence, case["include_base"])):
+            np.testing.assert_allclose(classifier.predict_proba(queries), case["probabilities"], atol=1e-3)
+            assert [each["unknown"] for each in classifier.classify(queries, 1, 0.2)] == case["unknown"]
