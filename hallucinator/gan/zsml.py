@@ -72,15 +72,15 @@ def learner_loss(learner: Learner, critic: Mlp, batch: Batch, classifier_weight:
     return adversarial_loss(critic, batch.condition, fake) + classifier_weight * recognition
 
 
-def adapted(part: P, loss: Callable[[P], Tensor], settings: ZsmlSettings) -> P:
-    """Eq. 5 to 8: `part` after one inner step. To second order, the step itself stays differentiable."""
+def adapted(network: P, loss: Callable[[P], Tensor], settings: ZsmlSettings) -> P:
+    """Eq. 5 to 8: `network` after one inner step. To second order, the step itself stays differentiable."""
     if settings.meta == "none":
-        return part
-    weights = part.trainable()
+        return network
+    weights = network.trainable()
     slopes = torch.autograd.grad(
-        loss(part), weights, create_graph=settings.meta == "second-order", materialize_grads=True
+        loss(network), weights, create_graph=settings.meta == "second-order", materialize_grads=True
     )
-    return part.with_trainable(w.add(s, alpha=-settings.inner_rate) for w, s in zip(weights, slopes, strict=True))
+    return network.with_trainable(w.add(s, alpha=-settings.inner_rate) for w, s in zip(weights, slopes, strict=True))
 
 
 def judging_loss(critic: Mlp, learner: Learner, batch: Batch) -> Tensor:
@@ -92,7 +92,9 @@ def judging_loss(critic: Mlp, learner: Learner, batch: Batch) -> Tensor:
 
 def critic_meta_loss(critic: Mlp, learner: Learner, inner: Batch, outer: Batch, settings: ZsmlSettings) -> Tensor:
     """Eq. 9: the critic's loss on `T_val`, after its inner step on `T_tr`."""
-    return judging_loss(adapted(critic, lambda part: judging_loss(part, learner, inner), settings), learner, outer)
+    return judging_loss(
+        adapted(critic, lambda network: judging_loss(network, learner, inner), settings), learner, outer
+    )
 
 
 def learner_meta_loss(learner: Learner, critic: Mlp, inner: Batch, outer: Batch, settings: ZsmlSettings) -> Tensor:
@@ -124,7 +126,7 @@ def train(generator: Generator, labelled: LabelledSet, conditions: Tensor, setti
     device, width = labelled.features.device, labelled.features.shape[1]
     critic = Mlp.create(conditions.shape[1], [width, settings.critic_hidden, settings.critic_hidden, 1], device)
     learner = Learner(generator, torch.zeros(len(labelled.names), width, device=device, requires_grad=True))
-    critic_adam, learner_adam = (Adam(part.trainable(), settings.rate) for part in (critic, learner))
+    critic_adam, learner_adam = (Adam(network.trainable(), settings.rate) for network in (critic, learner))
     draw = partial(draw_tasks, labelled, conditions, generator.noise_width, settings)
 
     def step() -> None:
