@@ -18,6 +18,7 @@ from data_cache.common.atomic import check_replaceable, write_bytes
 from data_cache.common.bundle import pack
 from data_cache.common.errors import InputError, blaming, listing, quote
 from data_cache.common.formats import check_header, header
+from data_cache.common.replacing import keeps_most_classes
 from data_cache.common.torch_state import own_settings
 from data_cache.common.vectors import Array, as_vectors
 from hallucinator.core.novelty import Novelty, Resemblance
@@ -60,6 +61,10 @@ class Origin:
     id: str | None = None
     name: str | None = None
     base_classes: tuple[str, ...] = ()
+
+    def succeeds(self, earlier: "Origin") -> bool:
+        """Whether a refit by this model keeps what `earlier` taught: it is that model, or a retraining of it."""
+        return not earlier.trained or (self.trained and keeps_most_classes(earlier.base_classes, self.base_classes))
 
     def __str__(self) -> str:
         if not self.trained:
@@ -109,8 +114,8 @@ class Classifier:
     @own_settings()
     def classify(self, features: ArrayLike, top_k: int = 5, false_reject_rate: float = 0.05) -> list[Prediction]:
         """The `predictions` of `POST /classify`. About `false_reject_rate` of known photos come out `unknown`."""
-        if top_k < 1:
-            raise InputError("top_k must be at least 1")
+        if not isinstance(top_k, int | np.integer) or top_k < 1:
+            raise InputError("top_k must be a whole number, at least 1")
         if not 0 <= false_reject_rate < 1:
             raise InputError("false_reject_rate must be at least 0 and below 1")
         queries = self._queries(features)
@@ -125,7 +130,7 @@ class Classifier:
         return predictions
 
     def typical_vectors(self, columns: list[int]) -> Array:
-        """For each of these classes, the backbone vector that is most like it."""
+        """For each of these classes, the backbone vector of length one that is most like it."""
         if self.resemblance and not self.novelty:
             return self.resemblance.space.inverse(self.resemblance.means[columns]).numpy()
         return self.space.inverse(self.weights[columns]).numpy()

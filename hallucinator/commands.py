@@ -117,7 +117,7 @@ def evaluate(
     from data_cache.cache.hdf5 import read_cache
     from hallucinator.evaluation.scores import Protocol
     from hallucinator.model import Model
-    from hallucinator.training.testing import scores_of
+    from hallucinator.training.rescoring import scores_of
 
     counts = (shots,) if isinstance(shots, int) else tuple(shots or (1, 5))
     loaded = model if isinstance(model, Model) else Model.load(model)

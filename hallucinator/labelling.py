@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from data_cache.cache.indexing import number_classes
-from data_cache.common.errors import InputError
+from data_cache.common.errors import InputError, listing
 from data_cache.common.names import canonical
 from data_cache.common.options import AnyPath
 from data_cache.common.progress import progress
-from data_cache.common.replacing import mostly_shared, other_work
+from data_cache.common.replacing import is_most, other_work
 from data_cache.common.vectors import Array, distinct
 from data_cache.sheets.reading import read_attributes, read_descriptions
 from extractor.backbones.spec import BackboneChoice, is_from_hub
@@ -124,7 +124,7 @@ def _backbone_of(path: Path | None) -> str | None:
 
 def _supersedes(new: Classifier, old: Classifier) -> bool:
     """Whether `new` has all of `old`'s classes, attributes and descriptions, and most of its shots."""
-    if old.origin.trained > new.origin.trained:
+    if not new.origin.succeeds(old.origin):
         return False
     if not set(map(canonical, old.labels)) <= set(new.labels):
         return False
@@ -136,7 +136,7 @@ def _supersedes(new: Classifier, old: Classifier) -> bool:
         shots = np.concatenate([was.features, now.features])
         shared += len(shots) - len(distinct(shots))
     total = sum(len(each.features) for each in old.evidence.values())
-    return mostly_shared(shared, total, total)
+    return is_most(shared, total)
 
 
 def _evidence(
@@ -146,6 +146,10 @@ def _evidence(
     if folder is not None:
         rows, vectors = map(np.concatenate, zip(*_embed_readable(model, folder.root, folder.paths), strict=True))
         names, labels = number_classes([folder.classes[row] for row in rows])
+        if lost := set(map(canonical, folder.classes)) - set(map(canonical, names)):
+            raise InputError(
+                f"{folder.root} has no readable photo of {listing(sorted(lost))}; add one, or remove the class"
+            )
         for number, name in enumerate(names):
             fields[canonical(name)]["features"] = vectors[labels == number]
     known = [*fields, *(saved.labels if saved else []), *(model.base_classes if sources.include_base else [])]

@@ -186,11 +186,11 @@ class Model:
     def update(
         self, classifier: Classifier, add: Mapping[str, Evidence] | None = None, remove: Iterable[str] = ()
     ) -> Classifier:
-        """A new classifier, refitted from the old one's evidence. A label that is added again is replaced."""
+        """A new classifier, refitted from the old one's evidence. `add` replaces the evidence of a label."""
         self.require_able_to_update(classifier)
         added = self.builder.reader.check(add or {})
-        removed = [remove] if isinstance(remove, str) else list(remove)
-        evidence, options = updating.carry_over(classifier, self.base_classes, added, removed)
+        removed = [remove] if isinstance(remove, str) else list(remove or ())
+        evidence, options = updating.carry_over(classifier, self.fitters.general.base, added, removed)
         return self._fit(evidence | added, options)
 
     @own_settings()

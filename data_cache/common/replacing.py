@@ -11,15 +11,15 @@ from data_cache.common.errors import InputError, listing
 from data_cache.common.names import canonical
 
 
-def mostly_shared(shared: int, one_size: int, other_size: int) -> bool:
-    """Whether two collections with `shared` members in common overlap in at least half of the smaller."""
-    return 2 * shared >= min(one_size, other_size)
+def is_most(shared: int, total: int) -> bool:
+    """Whether `shared` is at least half of `total`."""
+    return 2 * shared >= total
 
 
-def share_most_classes(one: Iterable[str], other: Iterable[str]) -> bool:
-    """Whether two lists of class names could be those of one data set, before and after a change."""
-    first, second = set(map(canonical, one)), set(map(canonical, other))
-    return mostly_shared(len(first & second), len(first), len(second))
+def keeps_most_classes(earlier: Iterable[str], now: Iterable[str]) -> bool:
+    """Whether at least half of the earlier class names are still there."""
+    before = set(map(canonical, earlier))
+    return is_most(len(before & set(map(canonical, now))), len(before))
 
 
 def other_work(path: Path, what: str, classes: Iterable[str]) -> InputError:

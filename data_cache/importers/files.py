@@ -12,7 +12,7 @@ from data_cache.cache.contents import Source
 from data_cache.cache.hdf5 import earlier_index, write_cache
 from data_cache.cache.indexing import ClassFacts, SheetPaths, make_index, number_classes
 from data_cache.common.errors import InputError, blaming, first_line
-from data_cache.common.replacing import other_work, share_most_classes
+from data_cache.common.replacing import keeps_most_classes, other_work
 from data_cache.common.vectors import Array, in_blocks
 from data_cache.importers.xlsa import read_xlsa
 
@@ -54,7 +54,7 @@ def import_files(
             marks.append(marked)
         holdout = np.concatenate(marks)
     index = make_index(classes, facts.with_sheets(sheets, number_classes(classes)[0]), holdout, seed)
-    if earlier and not overwrite and (earlier.files or not share_most_classes(earlier.class_names, index.class_names)):
+    if earlier and not overwrite and (earlier.files or not keeps_most_classes(earlier.class_names, index.class_names)):
         raise other_work(output, "a cache of other data", earlier.class_names)
     origin = Source(source or f"imported@{content.hexdigest()[:12]}", arrays[0].shape[1])
     write_cache(output, index, origin, chain.from_iterable(map(in_blocks, arrays)))

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from data_cache.cache.contents import Index
-from data_cache.common.replacing import mostly_shared, share_most_classes
+from data_cache.common.replacing import is_most, keeps_most_classes
 from extractor.photos.folders import PhotoFolder
 
 _SAMPLE = 200
@@ -22,7 +22,11 @@ def is_cache_of(folder: PhotoFolder, index: Index) -> bool:
     """Whether the folder is in the same place with mostly the same classes, or has mostly the same photos."""
     if (files := index.files) is None:
         return False
-    if files.folder == location(folder.root) and share_most_classes(index.class_names, folder.classes):
+    grown, shrunk = (
+        keeps_most_classes(index.class_names, folder.classes),
+        keeps_most_classes(folder.classes, index.class_names),
+    )
+    if files.folder == location(folder.root) and (grown or shrunk):
         return True
     cached = defaultdict(set)
     for size, digest in zip(files.stamps[:, 0].tolist(), files.digests, strict=True):
@@ -31,4 +35,4 @@ def is_cache_of(folder: PhotoFolder, index: Index) -> bool:
     same_size = [path for path in paths if path.stat().st_size in cached]
     sample = same_size[:: 1 + len(same_size) // _SAMPLE]
     found = [hashlib.sha256(data).digest()[:16] in cached[len(data)] for data in map(Path.read_bytes, sample)]
-    return bool(found) and mostly_shared(round(np.mean(found) * len(same_size)), len(paths), len(files.paths))
+    return bool(found) and is_most(round(np.mean(found) * len(same_size)), min(len(paths), len(files.paths)))

@@ -20,7 +20,7 @@ from data_cache.common.bundle import check_folder_target, earlier_manifest, is_u
 from data_cache.common.devices import pick_device
 from data_cache.common.errors import InputError
 from data_cache.common.locking import beside, exclusive
-from data_cache.common.replacing import other_work, share_most_classes
+from data_cache.common.replacing import keeps_most_classes, other_work
 from data_cache.common.torch_state import own_settings
 from data_cache.common.vectors import Array
 from extractor.backbones.networks import hash_weights
@@ -67,7 +67,7 @@ def pretrain(
     folder = scan(images)
     if (earlier := earlier_manifest(output, "backbone")) and not overwrite:
         known = earlier["spec"]["trained_on"]
-        if not share_most_classes(known, folder.classes):
+        if not keeps_most_classes(known, folder.classes):
             raise other_work(output, "a backbone of other classes", known)
     facts = folder.facts(SheetPaths(split=split))
     paths = [images / path for path in folder.paths]

@@ -21,9 +21,9 @@ People rely on what a model already gets right, so taking an old class's photo c
 
 @dataclass(frozen=True, eq=False)
 class Base(Record, tag="Base"):
-    """`overall_mean` and `length` describe the backbone's own vectors, and `means` are in the recipe's space.
+    """`means` and `rows` are in the recipe's space. `overall_mean` and the mean `length` are of backbone vectors.
 
-    So are `rows`, which lie class after class. They are kept only for a recipe that fits on real rows alone.
+    `rows` are sorted by class, and kept only for a recipe that fits on real rows alone.
     """
 
     names: list[str]

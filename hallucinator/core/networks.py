@@ -80,8 +80,8 @@ class Mlp(Record, tag="Mlp"):
 def seeded_noise(n: int, width: int, seed: Seed, classes: Tensor) -> Tensor:
     """Noise for the `classes` marked: (n, width) that they share, or from a seed each, (classes, n, width).
 
-    Either way, neither their order nor their company changes their features. Shared noise is cheaper, and it
-    cancels between classes in a linear head; but it makes twins that would mislead any other classifier.
+    A class's noise does not depend on the other classes or their order. Shared noise is cheaper, but gives every class
+    the same offsets, which would mislead any classifier but ours. So exported features use one seed a class.
     """
 
     def draw(own: int) -> Tensor:

@@ -50,7 +50,7 @@ class Builder:
         return Classifier(tuple(labels), *head, novelty, resemblance, evidence, options, fingerprint, origin)
 
     def features(self, evidence: Mapping[str, Checked], n: int, seed: int) -> dict[str, Array]:
-        """Synthetic backbone vectors, as long as the class's shots or else as the base classes' rows."""
+        """Synthetic vectors, scaled to the mean length of the class's shots, or of the base rows if it has none."""
         fitter = self.fitter_for(evidence)
         seeds = [zlib.crc32(f"{seed} {label}".encode()) for label in evidence]
         features = fitter.recipe.augment(self.reader.support(evidence, fitter.recipe.space), n, seeds)[0]
@@ -84,7 +84,7 @@ class Builder:
         return labels, support
 
     def _screen(self, evidence: Mapping[str, Checked], options: FitOptions) -> Resemblance | None:
-        """The base classes stand in for any class that has no photos, since it must be of their domain."""
+        """The second test for `unknown`. If any class has no photos, photos like the base classes' count as known."""
         if (screen := self.fitters.screen) is None:
             return None
         photos = {label: Checked(each.features) for label, each in evidence.items() if len(each.features)}

@@ -18,7 +18,11 @@ IS_BASE = 0
 
 
 def traits(support: Support) -> Tensor:
-    """(classes, 6): base; attributes alone; sentence alone; shots; their scarcity; that again if helped by either."""
+    """(classes, 6): what each class is known by.
+
+    The columns are: is a base class; has only attributes; has only a sentence; is new and has shots; `2 / (shots + 1)`
+    for such a class; and that figure again if it also has attributes or a sentence.
+    """
     absent = torch.zeros_like(support.is_base)
     told = [
         support.semantics[kind].present if kind in support.semantics else absent for kind in (ATTRIBUTES, DESCRIPTIONS)
@@ -33,7 +37,7 @@ def traits(support: Support) -> Tensor:
 
 
 def protected(class_traits: Tensor) -> Tensor:
-    """(classes,): 1 for a base class, unless some class has no photos. That class needs the even balance."""
+    """(classes,): 1 for each base class, which gets `protection`. All are 0 if any class has no photos."""
     return class_traits[:, IS_BASE] * ~class_traits[:, IS_BASE + 1 : IS_BASE + 3].any()
 
 

@@ -95,4 +95,4 @@ def without_copies(evidence: Checked) -> Checked:
 
 
 def _unless_empty(value: Any) -> Any:
-    return None if isinstance(value, list | tuple | dict | np.ndarray) and not len(value) else value
+    return None if isinstance(value, list | tuple | dict | np.ndarray | torch.Tensor) and not len(value) else value

@@ -5,8 +5,8 @@ from dataclasses import replace
 
 from data_cache.common.errors import InputError, MismatchError, listing
 from data_cache.common.names import canonical
-from data_cache.common.replacing import share_most_classes
 from hallucinator.classifier import Classifier, FitOptions, Origin
+from hallucinator.core.base_classes import Base
 from hallucinator.evidence import Checked
 from hallucinator.fitting.reading import EvidenceReader, without_copies
 
@@ -18,8 +18,7 @@ def require_suitable_model(classifier: Classifier, model: Origin, reader: Eviden
     classes. And the model must be able to use all of the classifier's evidence.
     """
     needed = classifier.origin
-    related = model.trained and share_most_classes(needed.base_classes, model.base_classes)
-    if needed.trained and not related:
+    if not model.succeeds(needed):
         raise MismatchError(f"the classifier needs {needed}, but this is {model}; load that model (--model)")
     try:
         reader.semantics(classifier.evidence)
@@ -28,22 +27,22 @@ def require_suitable_model(classifier: Classifier, model: Origin, reader: Eviden
 
 
 def carry_over(
-    classifier: Classifier, base_classes: Collection[str], added: Collection[str], removed: Collection[str]
+    classifier: Classifier, base_classes: Base | None, added: Collection[str], removed: Collection[str]
 ) -> tuple[dict[str, Checked], FitOptions]:
     """The evidence and options that are left when classes are removed, and then others added.
 
     A base class that a retrained model no longer has lives on as one vector, the most typical of it.
     """
-    labels, gone = list(map(canonical, classifier.labels)), set(map(canonical, removed))
+    labels, gone = list(map(canonical, classifier.labels)), {canonical(str(label)) for label in removed}
     if absent := gone - set(labels):
         raise InputError(f"the classifier has no class {listing(sorted(absent))}")
     if both := gone & set(added):
-        raise InputError(f"{listing(sorted(both))} is both added and removed; adding a class already replaces it")
-    base = set(map(canonical, base_classes))
+        raise InputError(f"{listing(sorted(both))} is both added and removed; do one or the other")
+    base = set(map(canonical, base_classes.names if base_classes else ()))
     evidence = {canonical(label): without_copies(each) for label, each in classifier.evidence.items()}
     accounted = gone | evidence.keys() | base
     if orphans := [column for column, label in enumerate(labels) if label not in accounted]:
-        vectors = classifier.typical_vectors(orphans)
+        vectors = classifier.typical_vectors(orphans) * (base_classes.length if base_classes else 1)
         evidence |= {labels[column]: Checked(vector[None]) for column, vector in zip(orphans, vectors, strict=True)}
     excluded = (set(classifier.options.excluded) - set(added)) | (gone & base)
     kept = {label: each for label, each in evidence.items() if label not in gone}

@@ -28,7 +28,7 @@ State = tuple[int, tuple[str, ...]]
 class Trial:
     """Real queries' `logits` (queries, classes), their true classes, and each class's `traits`.
 
-    `is_generalised` marks base classes beside as many new ones as there are.
+    `is_generalised` says that the trial has base classes together with the largest number of new classes tried.
     """
 
     logits: Tensor

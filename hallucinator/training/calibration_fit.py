@@ -20,7 +20,7 @@ _RIDGE = 1e-3
 
 
 def calibrate(trials: list[Trial], n_rows: int) -> Calibration:
-    """Balance by likelihood, shift the base classes for the best H, then set temperature and `unknown`.
+    """Fit gains and offsets, shift base classes to balance old and new accuracy, then fit temperature and `unknown`.
 
     `n_rows` is how many different validation rows the trials were drawn from.
     """

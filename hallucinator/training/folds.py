@@ -10,7 +10,7 @@ from hallucinator.options import FitOn
 
 _MOST_FOLDS = 5
 _ENOUGH_GIVEN_CLASSES = 10
-_ENOUGH_ROWS = 6000
+_ENOUGH_ROWS, _FEWEST_CLASSES = 6000, 20
 
 
 def cross_fitting_folds(data: Dataset, fit_on: FitOn) -> list[Dataset]:
@@ -27,7 +27,8 @@ def cross_fitting_folds(data: Dataset, fit_on: FitOn) -> list[Dataset]:
     scorable = np.random.default_rng(data.seed).permutation(classes[counts[classes] >= 2])
     if (n_folds := min(_MOST_FOLDS, len(scorable) // 2)) < 2:
         return []
-    needed = min(MOST_VALIDATION_CLASSES / len(scorable), _ENOUGH_ROWS / counts[scorable].sum())
+    rows = counts[scorable].clip(max=data.samples_per_class).sum()
+    needed = min(MOST_VALIDATION_CLASSES / len(scorable), max(_FEWEST_CLASSES / len(scorable), _ENOUGH_ROWS / rows))
     folds = []
     for number, validation in enumerate(np.array_split(scorable, n_folds)[: math.ceil(needed * n_folds)]):
         split = np.full(len(index.class_names), "test", "<U5")

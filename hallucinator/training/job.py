@@ -15,7 +15,7 @@ from data_cache.cache.hdf5 import read_cache
 from data_cache.common.bundle import check_folder_target, earlier_manifest, is_up_to_date, job_id
 from data_cache.common.devices import pick_device
 from data_cache.common.errors import InputError
-from data_cache.common.replacing import other_work, share_most_classes
+from data_cache.common.replacing import keeps_most_classes, other_work
 from data_cache.common.torch_state import own_settings
 from hallucinator.core.base_classes import Base
 from hallucinator.core.dataset import Dataset
@@ -69,7 +69,7 @@ def train_to(
     cache = read_cache(cache_path)
     if not overwrite and (earlier := earlier_manifest(output, "model")):
         known = earlier["summary"]["base_classes"]
-        if not share_most_classes(known, cache.index.class_names):
+        if not keeps_most_classes(known, cache.index.class_names):
             raise other_work(output, "a model of other classes", known)
     with cache_path.open("rb") as file:
         job = job_id(hashlib.file_digest(file, "sha256").digest(), options, version("feature-hallucinator"))

@@ -17,7 +17,7 @@ def build(images: Images, output: ModelOutput, **options: Any) -> None:
     """From a folder of photos to a model: extract, train, and say whether training helped."""
     from data_cache.cache.hdf5 import read_cache
     from hallucinator.evaluation import scores, tables
-    from hallucinator.training.testing import has_new_test_classes, scores_of
+    from hallucinator.training.rescoring import has_new_test_classes, scores_of
 
     model = hallucinator.build(images, output, **options)
     cache = read_cache(Path(options.get("cache") or cache_beside(output)))

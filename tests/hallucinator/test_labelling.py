@@ -39,3 +39,10 @@ def test_teaching_again_over_a_saved_classifier_keeps_its_backbone(tmp_path):
         classifier = classifier_from(Sources(examples, replacing=saved), None, backbone, None, "cpu", 0)[1]
         save_without_loss(classifier, saved)
     assert classifier.fingerprint.startswith("resnet18.a1_in1k/")
+
+
+def test_a_class_with_no_readable_photo_does_not_vanish(badges, tmp_path):
+    (write_photos(tmp_path) / "e").mkdir()
+    (tmp_path / "e/broken.jpg").touch()
+    with pytest.raises(InputError, match="no readable photo of 'e'"):
+        classifier_from(Sources(tmp_path), badges / "model", None, None, "cpu", 0)

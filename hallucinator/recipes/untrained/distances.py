@@ -44,7 +44,7 @@ class Distances:
         return cls(within, between if n_classes > 1 else within / constants.within_share, counts)
 
     def context(self) -> Tensor:
-        """(episodes, 8): what the fitted constants multiply. Beyond what they were fitted on, each is damped."""
+        """(episodes, 8): regression inputs, from the counts and distances. Each is kept near its fitted range."""
         scarcity, n_classes = float(self.counts.rsqrt().mean()), float(len(self.counts))
         n_classes /= max(1, n_classes / _MOST_CLASSES) ** (2 / 3)
         overlap, spread = (self.within / self.between).clamp(0.2, 1.1) - 0.75, self.between.clamp_max(1) - 0.5

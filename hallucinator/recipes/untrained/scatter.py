@@ -19,7 +19,7 @@ _LEAN = 0.9
 def synthesise(
     support: Support, weights: Tensor, within: Tensor, n: int, seed: Seed, finish: Callable[[Tensor], Tensor]
 ) -> Tensor:
-    """(episodes, classes, n, width): `finish` of unit vectors that lie `within` apart, as real photos of a class do.
+    """(episodes, classes, n, width): unit vectors at a cosine distance of about `within`, mapped by `finish`.
 
     The scatter has three sources. One is how the shots differ from their own class's mean. One is how the classes
     differ from each other, since photos of a class vary in those ways too. The rest goes in every direction.

@@ -20,9 +20,9 @@ def test_a_trained_classifier_is_not_refitted_on_the_bare_backbone(model_folder,
 
 
 def test_nor_by_a_model_of_other_classes(model, shots, tmp_path):
-    other = World(3)
-    other.names = ["x", "y", "z"]
-    with pytest.raises(MismatchError, match=r"needs the model .* but this is the model .* of 'x'"):
+    other = World(2)
+    other.names = ["x", "class 00"]
+    with pytest.raises(MismatchError, match=r"needs the model .* but this is the model .* of 'class 00', 'x'"):
         trained(other.cache(tmp_path, attributes=False, split=False)).update(model.fit(shots))
 
 

@@ -84,3 +84,7 @@ def test_validation_gives_the_inner_layers_the_weight_that_they_earn(world, tmp_
         weights = model.fit({}, include_base=True).space.gains.square()
         shares.append(weights[24:].sum() / weights.sum())
     assert shares[0] < 0.3 < 0.6 < shares[1]
+
+
+def test_a_few_large_classes_all_take_their_turn(tmp_path):
+    assert len(folds_of(World(10, width=2).cache(tmp_path, rows=5000, split=False), "all")) == 5

@@ -11,7 +11,7 @@ from hallucinator.evaluation.few_shot import Episodes
 from hallucinator.evaluation.report import write_report
 from hallucinator.evaluation.scores import Protocol, evaluate
 from hallucinator.recipes.switches import Ablations, recipe_settings
-from hallucinator.training.testing import scores_of
+from hallucinator.training.rescoring import scores_of
 from tests.helpers import World, trained
 
 FEW = Protocol(episodes=60)
