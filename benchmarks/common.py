@@ -17,6 +17,7 @@ import numpy as np
 from data_cache.cache.contents import Cache
 from data_cache.cache.hdf5 import read_cache
 from data_cache.common.vectors import Array
+from data_cache.sheets.reading import read_descriptions
 from hallucinator import extract
 
 HALLUCINATE = str(Path(sys.executable).with_name("hallucinate"))
@@ -50,6 +51,12 @@ def photo_sets(folder: Path, backbone: str, work: Path) -> dict[str, Cache]:
         extract(images, path := work / backbone / f"{images.parent.name}.h5", backbone=backbone)
         caches[images.parent.name] = read_cache(path)
     return caches
+
+
+def descriptions_of(folder: Path) -> dict[str, dict[str, str]]:
+    """Each `folder/NAME/descriptions.csv`, by set and then by class, both in order."""
+    sheets = sorted(folder.glob("*/descriptions.csv"))
+    return {sheet.parent.name: dict(sorted(read_descriptions(sheet, []).items())) for sheet in sheets}
 
 
 def calibration_error(confidence: Array, hits: Array) -> float:

@@ -2,8 +2,9 @@
 
     python benchmarks/fit_constants.py SETS --work FOLDER [--backbone balanced]
 
-SETS holds one folder for each data set, as `NAME/images/class_name/photo.jpg`. docs/methods.md lists the sets that the
-stored constants come from. They must not be among those that the results are measured on.
+SETS holds one folder for each data set, as `NAME/images/class_name/photo.jpg`, with `NAME/descriptions.csv` for
+`best`. docs/methods.md lists the sets that the stored constants come from.
+They must not be among those that the results are measured on.
 
 Episodes of many shapes are drawn from each set and run through the recipe itself. The classifier's constants minimise
 their cross-entropy, and those of `unknown` the quantile loss of their known photos.
@@ -17,7 +18,7 @@ from pathlib import Path
 
 import safetensors.torch
 import torch
-from common import photo_sets
+from common import descriptions_of, photo_sets
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
@@ -26,7 +27,8 @@ from extractor.backbones.presets import SHORT_NAMES
 from hallucinator.core.labelled import LabelledSet
 from hallucinator.core.novelty import RATES
 from hallucinator.core.space import unit
-from hallucinator.core.support import Support
+from hallucinator.core.support import DESCRIPTIONS, Semantics, Support
+from hallucinator.encoders import Encoders
 from hallucinator.recipes.untrained import constants as stored
 from hallucinator.recipes.untrained.constants import PLAIN, Constants
 from hallucinator.recipes.untrained.recipe import Untrained
@@ -37,6 +39,7 @@ SHOTS = (1, 1, 1, 2, 3, 5, 5, 8, 12)
 QUERIES = 4
 CONTEXT = 8
 STEPS, EPISODES_PER_STEP = 400, 8
+WORD_FIELDS = ("words_alone", "word_trust", "word_sharpness", "words_beside")
 CLASSIFIER_FIELDS = ("output_odds", "block_evidence", "log_ridge", "log_sharpness", "balance")
 
 
@@ -47,20 +50,26 @@ class PhotoSet:
     source: Source
     labelled: LabelledSet
 
-    def episode(self, fewest_classes: int) -> tuple[Support, Tensor, Tensor]:
-        """A support, queries and their classes. In a third of the episodes the classes have unequal shots."""
+    def episode(self, fewest_classes: int, without_shots: float | None = None) -> tuple[Support, Tensor, Tensor]:
+        """A support, queries and their classes. In a third of the episodes the classes have unequal shots.
+
+        With `without_shots`, every class has its description, and about that share of them have nothing else.
+        """
         labelled = self.labelled
         n_way = max(random.randint(fewest_classes, len(labelled.names)) for _ in range(fewest_classes))
         classes = labelled.draw_classes(1, n_way)
         counts = torch.tensor(random.choices(random.choices(SHOTS, k=2 if random.random() < 1 / 3 else 1), k=n_way))
         counts = counts.minimum(labelled.counts[classes[0]] - QUERIES)
+        present = {} if without_shots is None else {DESCRIPTIONS: counts > 0}
+        if without_shots:
+            counts = counts * (torch.rand(n_way) > without_shots)
         rows = labelled.draw_rows(classes, QUERIES + int(counts.max()))
         queries = labelled.features[rows[0, :, :QUERIES].flatten()]
         targets = torch.arange(n_way).repeat_interleave(QUERIES)
-        return labelled.support(classes, rows[..., QUERIES:], counts, {}), queries, targets
+        return labelled.support(classes, rows[..., QUERIES:], counts, present), queries, targets
 
 
-def fit(caches: list[Cache], *, plain: bool) -> Constants:
+def fit(caches: list[Cache], descriptions: list[dict[str, Semantics]], *, plain: bool) -> Constants:
     """Plain constants see only each backbone's usual output, with no mean taken away."""
     random.seed(0)
     torch.manual_seed(0)
@@ -68,13 +77,14 @@ def fit(caches: list[Cache], *, plain: bool) -> Constants:
     vectors = [unit(torch.from_numpy(cache.features[:, :width])) for cache, width in zip(caches, widths, strict=True)]
     mean = torch.zeros(0) if plain else torch.stack([rows.mean(0) for rows in vectors]).mean(0)
     sets = []
-    for cache, rows in zip(caches, vectors, strict=True):
+    for cache, rows, words in zip(caches, vectors, descriptions, strict=True):
         labels = torch.from_numpy(cache.index.labels)
         # Users' photos had no part in the mean, so a set is centred on the others'.
         centre = 0 if plain else (mean * len(caches) - rows.mean(0)) / (len(caches) - 1)
-        labelled = LabelledSet(cache.index.class_names, unit(rows - centre)[labels.argsort()], labels.bincount(), {})
+        labelled = LabelledSet(cache.index.class_names, unit(rows - centre)[labels.argsort()], labels.bincount(), words)
         sets.append(PhotoSet(Source("", rows.shape[1]) if plain else cache.source, labelled))
-    return fit_unknown(fit_classifier(starting_point(sets, mean), sets), sets)
+    constants = fit_unknown(fit_classifier(starting_point(sets, mean), sets), sets)
+    return fit_words(constants, sets) if all(descriptions) else constants
 
 
 def starting_point(sets: list[PhotoSet], mean: Tensor) -> Constants:
@@ -92,6 +102,10 @@ def starting_point(sets: list[PhotoSet], mean: Tensor) -> Constants:
         log_ridge=-2 * first,
         log_sharpness=2 * first,
         balance=torch.zeros(2, 2),
+        words_alone=torch.tensor([4.0, 0.0]),
+        word_trust=torch.tensor([2.0, -1.0]),
+        word_sharpness=torch.zeros(2),
+        words_beside=torch.tensor([[4.0, 0, 0, 0, 0], [0.0, 0, 0, 0, 0]]),
         # Only once the average photo is taken away does what the classes share set their domain apart from others.
         overall_share=torch.tensor(0.85 if len(mean) else 0.3),
         typical=torch.zeros(CONTEXT + 3),
@@ -107,6 +121,24 @@ def fit_classifier(start: Constants, sets: list[PhotoSet]) -> Constants:
         return cross_entropy(queries @ weights[0].T + bias, targets)
 
     return minimise(loss, start, CLASSIFIER_FIELDS, rate=0.06)
+
+
+def fit_words(start: Constants, sets: list[PhotoSet]) -> Constants:
+    """Episodes have words alone, words and shots, or shots for some classes only. Some have shuffled words."""
+
+    def loss(constants: Constants) -> Tensor:
+        chosen, kind = random.choice(sets), random.choice(["alone", "both", "both", "some"])
+        support, queries, targets = chosen.episode(
+            fewest_classes=2, without_shots={"alone": 1, "some": 0.4}.get(kind, 0)
+        )
+        words = support.semantics[DESCRIPTIONS]
+        if kind == "both" and random.random() < 0.25:
+            shuffled = replace(words, values=words.values[:, torch.randperm(len(words.present))])
+            support = replace(support, semantics={DESCRIPTIONS: shuffled})
+        weights, bias = Untrained.of(chosen.source, constants).fit(support)
+        return cross_entropy(queries @ weights[0].T + bias, targets)
+
+    return minimise(loss, start, WORD_FIELDS, rate=0.08)
 
 
 def fit_unknown(start: Constants, sets: list[PhotoSet]) -> Constants:
@@ -161,7 +193,11 @@ if __name__ == "__main__":
     for name in arguments.backbone or [*SHORT_NAMES, PLAIN]:
         backbones = ["fast", "balanced"] if name == PLAIN else [name]
         caches = [cache for each in backbones for cache in photo_sets(arguments.sets, each, arguments.work).values()]
-        fitted = fit(caches, plain=name == PLAIN)
+        encoders, words = Encoders(caches[0].source, None, "cpu"), [{} for _ in caches]
+        if encoders.reads_words:
+            sentences = [list(each.values()) for each in descriptions_of(arguments.sets).values()]
+            words = [{DESCRIPTIONS: Semantics.of(each, encoders.embed_text)} for each in sentences]
+        fitted = fit(caches, words, plain=name == PLAIN)
         tensors = safetensors.torch.load(FILE.read_bytes()) if FILE.exists() else {}
         tensors |= {f"{SHORT_NAMES.get(name, PLAIN)}/{field}": value for field, value in vars(fitted).items()}
         FILE.write_bytes(safetensors.torch.save(tensors))

@@ -86,6 +86,7 @@ class Classifier:
     novelty: Novelty | None
     resemblance: Resemblance | None
     evidence: Mapping[str, Checked]
+    unlabelled: Array
     options: FitOptions
     fingerprint: str
     origin: Origin
@@ -131,7 +132,7 @@ class Classifier:
 
     def typical_vectors(self, columns: list[int]) -> Array:
         """For each of these classes, the backbone vector of length one that is most like it."""
-        if self.resemblance and not self.novelty:
+        if self.resemblance and not self.novelty and len(self.resemblance.means) == len(self._labels):
             return self.resemblance.space.inverse(self.resemblance.means[columns]).numpy()
         return self.space.inverse(self.weights[columns]).numpy()
 
@@ -143,6 +144,7 @@ class Classifier:
                 {"label": label, "shots": len(e.features), "attributes": e.attributes, "description": e.description}
                 for label, e in self.evidence.items()
             ],
+            "unlabelled": len(self.unlabelled),
             "include_base": self.options.include_base,
             "n_synthetic": self.options.n_synthetic,
             "seed": self.options.seed,
@@ -154,6 +156,7 @@ class Classifier:
         """One safetensors file, described in docs/formats.md."""
         shots = [np.empty((0, self.weights.shape[1]), np.float32), *(e.features for e in self.evidence.values())]
         arrays = {"weights": self.weights.numpy(), "bias": self.bias.numpy(), "shots": np.concatenate(shots)}
+        arrays["unlabelled"] = self.unlabelled
         fields = {
             **header("classifier"),
             "labels": self.labels,
@@ -191,6 +194,7 @@ class Classifier:
                 c["label"]: Checked(rows, c["attributes"], c["description"])
                 for c, rows in zip(classes, shots, strict=False)
             },
+            arrays.get("unlabelled", arrays["shots"][:0]),
             FitOptions(**{**options, "excluded": tuple(options["excluded"])}),
             fields["summary"]["fingerprint"],
             _origin(fields, arrays),

@@ -7,11 +7,12 @@ from typing import TYPE_CHECKING, Any
 from data_cache.cache.contents import Source
 from data_cache.common.errors import InputError, MismatchError
 from data_cache.common.vectors import Array
+from extractor.backbones.presets import reads_words
 from extractor.backbones.spec import BackboneSpec
 
 if TYPE_CHECKING:
     from extractor.backbones.backbone import Backbone
-    from extractor.backbones.text import TextEncoder
+    from extractor.backbones.text import Remembering
 
 
 class Encoders:
@@ -21,17 +22,22 @@ class Encoders:
         """`text_model` is a name, followed by `@` and the hash of its weights once that is known."""
         self.source, self.text_model = source, text_model
         self._device, self._backbone, self._lock = device, backbone, threading.Lock()
-        self._text: TextEncoder | None = None
+        self._text: Remembering | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A pickle says which networks to load, and holds neither them nor the lock."""
         return type(self), (self.source, self.text_model, self._device)
 
+    @property
+    def reads_words(self) -> bool:
+        """Whether descriptions go through the backbone's own text network, as no generator was trained on any."""
+        return self.text_model is None and reads_words((self.source.backbone or {}).get("name"))
+
     def load(self) -> None:
         """Load now whatever the model has, so that no later call waits or fails for it."""
         if self.source.backbone is not None:
             self.backbone()
-        if self.text_model is not None:
+        if self.text_model is not None or self.reads_words:
             self.embed_text(["ready"])
 
     def backbone(self) -> "Backbone":
@@ -49,27 +55,37 @@ class Encoders:
                 )
         return self._backbone
 
-    def embed_photos(self, photos: Any) -> Array:
-        """(photos, width), from one photo or any iterable of them."""
+    def list_photos(self, photos: Any) -> list[Any]:
+        """One photo or any iterable of them, as a list."""
         from extractor.photos.sources import photo_list
 
-        return self.backbone().embed(photo_list(photos))
+        return photo_list(photos)
+
+    def embed_photos(self, photos: Any) -> Array:
+        """(photos, width), from one photo or any iterable of them."""
+        return self.backbone().embed(self.list_photos(photos))
 
     def embed_text(self, sentences: Sequence[str]) -> Array:
         """(sentences, width)."""
+        with self._lock:
+            self._text = self._text or self._load_text()
+        return self._text.embed(sentences)
+
+    def _load_text(self) -> "Remembering":
+        if self.reads_words:
+            from extractor.backbones.words import WordEncoder
+
+            return WordEncoder(self.source)
         if self.text_model is None:
             raise InputError(
-                "this model was not trained on descriptions; train one with `hallucinate build --descriptions SHEET`"
+                "this model was not trained on descriptions, and its backbone cannot read them; "
+                "use the backbone 'best', or train with `hallucinate build --descriptions SHEET`"
             )
-        with self._lock:
-            if self._text is None:
-                from extractor.backbones.text import TextEncoder
+        from extractor.backbones.text import TextEncoder
 
-                name, _, weights_hash = self.text_model.partition("@")
-                text = TextEncoder(name)
-                if weights_hash and text.fingerprint != self.text_model:
-                    raise MismatchError(
-                        f"the text model is now {text.fingerprint}, but was {self.text_model}; train again"
-                    )
-                self._text, self.text_model = text, text.fingerprint
-        return self._text.embed(sentences)
+        name, _, weights_hash = self.text_model.partition("@")
+        text = TextEncoder(name)
+        if weights_hash and text.fingerprint != self.text_model:
+            raise MismatchError(f"the text model is now {text.fingerprint}, but was {self.text_model}; train again")
+        self.text_model = text.fingerprint
+        return text

@@ -1,9 +1,9 @@
 """What a user knows about a class."""
 
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 from numpy.typing import ArrayLike
 
@@ -12,7 +12,11 @@ from data_cache.common.names import canonical
 from data_cache.common.vectors import Array
 from data_cache.sheets.attributes import RawAttributes, Value
 
+T = TypeVar("T")
+
 MAX_LABEL_LENGTH = 256
+MOST_UNLABELLED = 1500
+"""A larger heap is thinned to this many photos, since the cost of using it grows with the cube of its size."""
 
 
 @dataclass(frozen=True)
@@ -38,6 +42,12 @@ class Checked:
     features: Array
     attributes: dict[str, Value] | None = None
     description: str | None = None
+
+
+def thinned(items: Sequence[T]) -> list[T]:
+    """At most `MOST_UNLABELLED` of the items, evenly spaced."""
+    count = min(len(items), MOST_UNLABELLED)
+    return [items[number * len(items) // count] for number in range(count)]
 
 
 def check_labels(labels: Iterable[str]) -> None:

@@ -10,7 +10,7 @@ import numpy as np
 
 from data_cache.cache.indexing import number_classes
 from data_cache.common.errors import InputError, listing
-from data_cache.common.names import canonical
+from data_cache.common.names import Matcher, canonical
 from data_cache.common.options import AnyPath
 from data_cache.common.progress import progress
 from data_cache.common.replacing import is_most, other_work
@@ -20,7 +20,7 @@ from extractor.backbones.spec import BackboneChoice, is_from_hub
 from extractor.photos.decoding import stored_depth
 from extractor.photos.folders import PhotoFolder, find_photos, readable_rows, scan
 from hallucinator.classifier import Classifier, Prediction
-from hallucinator.evidence import Evidence
+from hallucinator.evidence import Evidence, thinned
 from hallucinator.model import Model
 
 _FILES_AT_ONCE = 32
@@ -30,7 +30,8 @@ _FILES_AT_ONCE = 32
 class Sources:
     """Where the classes come from. With none of these, they are the model's base classes.
 
-    `replacing` is a classifier that the new one will be saved over. Only its backbone is used.
+    `replacing` is a classifier that the new one will be saved over. Only its backbone is used. Each of `names` is
+    a class, or an example folder's, that is described by its own name.
     """
 
     examples: Path | None = None
@@ -39,6 +40,13 @@ class Sources:
     saved: Path | None = None
     include_base: bool = False
     replacing: Path | None = None
+    names: Sequence[str] = ()
+    unlabelled: Path | None = None
+
+    @property
+    def has_evidence(self) -> bool:
+        """Whether anything is given to teach a class by."""
+        return bool(self.examples or self.attributes or self.descriptions or self.names)
 
 
 def open_model(
@@ -57,25 +65,29 @@ def classifier_from(
     sources: Sources, model_path: Path | None, backbone: AnyPath | None, bit_depth: int | None, device: str, seed: int
 ) -> tuple[Model, Classifier]:
     """Load the model, and fit or load the classifier."""
-    if not (model_path or sources.examples or sources.saved or sources.attributes or sources.descriptions):
-        raise InputError("there are no classes to choose from; give --examples FOLDER, or a --model")
+    if not (model_path or sources.saved or sources.has_evidence):
+        raise InputError("there are no classes to choose from; give --examples FOLDER, --names, or a --model")
     if sources.saved and (sources.include_base or seed):
         raise InputError("a saved classifier keeps its own options; leave out --include-base and --seed")
     folder = scan(sources.examples) if sources.examples else None
     if folder and not (model_path or bit_depth or (sources.saved and not backbone)):
         bit_depth = max(stored_depth(folder.root / path) for path in folder.paths) or None
     saved = Classifier.load(sources.saved) if sources.saved else None
+    if (sources.names or sources.descriptions) and not (backbone or saved):
+        backbone = "best"
     model = open_model(
         model_path, backbone, bit_depth, device, saved.fingerprint if saved else _backbone_of(sources.replacing)
     )
     if saved is None:
         evidence = _evidence(model, folder, sources, None)
-        return model, model.fit(evidence, include_base=sources.include_base or not evidence, seed=seed)
+        return model, model.fit(
+            evidence, include_base=sources.include_base or not evidence, seed=seed, unlabelled=_heap(model, sources)
+        )
     model.require_same_backbone(saved.fingerprint, str(sources.saved))
-    if not (folder or sources.attributes or sources.descriptions):
+    if not (sources.has_evidence or sources.unlabelled):
         return model, saved
     model.require_able_to_update(saved)
-    return model, model.update(saved, add=_evidence(model, folder, sources, saved))
+    return model, model.update(saved, add=_evidence(model, folder, sources, saved), unlabelled=_heap(model, sources))
 
 
 def save_without_loss(classifier: Classifier, path: Path, *, overwrite: bool = False) -> None:
@@ -128,6 +140,8 @@ def _supersedes(new: Classifier, old: Classifier) -> bool:
         return False
     if not set(map(canonical, old.labels)) <= set(new.labels):
         return False
+    if len(old.unlabelled) and not len(new.unlabelled):
+        return False
     shared = 0
     for label, was in old.evidence.items():
         now = new.evidence.get(canonical(label))
@@ -155,6 +169,8 @@ def _evidence(
     known = [*fields, *(saved.labels if saved else []), *(model.base_classes if sources.include_base else [])]
     for name, row in (read_attributes(sources.attributes, known) if sources.attributes else {}).items():
         fields[canonical(name)]["attributes"] = row
+    for name in sources.names:
+        fields[canonical(Matcher(known).find(name) or name)]["description"] = name.replace("_", " ")
     for name, text in (read_descriptions(sources.descriptions, known) if sources.descriptions else {}).items():
         fields[canonical(name)]["description"] = text
     for label, kept in saved.evidence.items() if saved else ():
@@ -162,6 +178,13 @@ def _evidence(
             shots = np.concatenate([kept.features, fields[name].get("features", kept.features[:0])])
             fields[name] = {**vars(kept), **fields[name], "features": shots}
     return {name: Evidence(**given) for name, given in fields.items()}
+
+
+def _heap(model: Model, sources: Sources) -> Array | None:
+    if (root := sources.unlabelled) is None:
+        return None
+    paths = thinned(find_photos(root, in_classes=False))
+    return np.concatenate([vectors for _, vectors in _embed_readable(model, root, paths)])
 
 
 def _embed_readable(model: Model, root: Path, paths: list[str]) -> Iterator[tuple[list[int], Array]]:

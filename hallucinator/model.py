@@ -139,7 +139,10 @@ class Model:
     @cached_property
     def builder(self) -> Builder:
         """What turns evidence into classifiers and features for this model."""
-        return Builder(self.fitters, EvidenceReader(self.width, self.schema, self.embed, self.encoders.embed_text))
+        return Builder(
+            self.fitters,
+            EvidenceReader(self.width, self.schema, self.embed, self.encoders.embed_text, self.encoders.list_photos),
+        )
 
     def summary(self) -> dict[str, Any]:
         """What `GET /model` and `hallucinate inspect` show."""
@@ -148,7 +151,7 @@ class Model:
             "images": source.backbone,
             "features": True,
             "attributes": columns,
-            "description": self.encoders.text_model,
+            "description": self.encoders.text_model or self.encoders.reads_words,
         }
         return {
             "id": self.origin.id,
@@ -176,22 +179,36 @@ class Model:
         include_base: bool = False,
         n_synthetic: int | None = None,
         seed: int = 0,
+        *,
+        unlabelled: Any = None,
     ) -> Classifier:
-        """A classifier of these classes. Trained generators add `n_synthetic` features to each, or their own count."""
+        """A classifier of these classes. Trained generators add `n_synthetic` features to each, or their own count.
+
+        `unlabelled` is a heap of unsorted photos or vectors to learn from as well.
+        """
         n_synthetic = None if n_synthetic is None else _whole("n_synthetic", n_synthetic)
         options = FitOptions(bool(include_base), n_synthetic, _whole("seed", seed))
-        return self._fit(self.builder.reader.check(evidence), options)
+        return self._fit(self.builder.reader.check(evidence), self.builder.reader.heap(unlabelled), options)
 
     @own_settings()
     def update(
-        self, classifier: Classifier, add: Mapping[str, Evidence] | None = None, remove: Iterable[str] = ()
+        self,
+        classifier: Classifier,
+        add: Mapping[str, Evidence] | None = None,
+        remove: Iterable[str] = (),
+        *,
+        unlabelled: Any = None,
     ) -> Classifier:
-        """A new classifier, refitted from the old one's evidence. `add` replaces the evidence of a label."""
+        """A new classifier, refitted from the old one's evidence. `add` replaces the evidence of a label.
+
+        `unlabelled` replaces the heap, and an empty list removes it.
+        """
         self.require_able_to_update(classifier)
         added = self.builder.reader.check(add or {})
         removed = [remove] if isinstance(remove, str) else list(remove or ())
         evidence, options = updating.carry_over(classifier, self.fitters.general.base, added, removed)
-        return self._fit(evidence | added, options)
+        heap = classifier.unlabelled if unlabelled is None else self.builder.reader.heap(unlabelled)
+        return self._fit(evidence | added, heap, options)
 
     @own_settings()
     def augment(self, evidence: Mapping[str, Evidence], n_synthetic: int = 300, seed: int = 0) -> dict[str, Array]:
@@ -210,8 +227,8 @@ class Model:
         """Refuse a cache or classifier whose vectors are not this model's."""
         self.encoders.source.require(fingerprint, ours="the model", theirs=what)
 
-    def _fit(self, evidence: dict[str, Checked], options: FitOptions) -> Classifier:
-        return self.builder.classifier(evidence, options, self.encoders.source.fingerprint, self.origin)
+    def _fit(self, evidence: dict[str, Checked], heap: Array, options: FitOptions) -> Classifier:
+        return self.builder.classifier(evidence, heap, options, self.encoders.source.fingerprint, self.origin)
 
 
 def _whole(name: str, value: int) -> int:

@@ -48,14 +48,19 @@ def in_blocks(rows: Array) -> Iterator[Array]:
         yield as_vectors(rows[start : start + _BLOCK_ROWS], first_row=start)
 
 
+def content_order(vectors: Array) -> Array:
+    """The row numbers, sorted along one fixed direction. The same rows in any order come out alike."""
+    return np.argsort(vectors @ np.sin(np.arange(1, vectors.shape[1] + 1, dtype=np.float32) ** 1.5))
+
+
 def distinct(vectors: Array) -> Array:
     """The first of each group of equal rows, in their order. Equal allows for rounding, as between two batches.
 
-    Equal rows lie side by side once all are sorted along one direction, so only neighbours are compared.
+    Equal rows lie side by side once all are in `content_order`, so only neighbours are compared.
     """
     if len(vectors) < 2:
         return vectors
-    order = np.argsort(vectors @ np.sin(np.arange(1, vectors.shape[1] + 1, dtype=np.float32) ** 1.5))
+    order = content_order(vectors)
     ranked = vectors[order]
     steps = np.diff(ranked, axis=0)
     is_new = np.vecdot(steps, steps) > _ROUNDING**2 * np.vecdot(ranked[1:], ranked[1:])

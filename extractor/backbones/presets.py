@@ -21,10 +21,15 @@ class Tower:
 
 _RESNET = Tower("resnet", "resnet18.tv_in1k", means=(2,), deviations=(2, 3, 4))
 _DINOV2 = Tower("dinov2", "vit_small_patch14_dinov2.lvd142m", means=(4,), deviations=(6, 9, 12))
-_SIGLIP = Tower("siglip", "google/siglip-base-patch16-224", means=(), deviations=(9, 12))
+SIGLIP = Tower("siglip", "google/siglip-base-patch16-224", means=(), deviations=(9, 12))
 
-PRESETS = {"fast-resnet18": (_RESNET,), "balanced-dinov2": (_DINOV2,), "best-siglip-dinov2": (_SIGLIP, _DINOV2)}
+PRESETS = {"fast-resnet18": (_RESNET,), "balanced-dinov2": (_DINOV2,), "best-siglip-dinov2": (SIGLIP, _DINOV2)}
 """By stored name."""
 
 SHORT_NAMES = {name.partition("-")[0]: name for name in PRESETS}
 """The stored name for each of `fast`, `balanced` and `best`."""
+
+
+def reads_words(name: str | None) -> bool:
+    """Whether the backbone of this stored name can turn a description into a vector like its photos'."""
+    return SIGLIP in PRESETS.get(name or "", ())

@@ -62,7 +62,8 @@ class Base(Record, tag="Base"):
             0, places, support.means[0] * support.counts[:, None]
         )
         semantics = {}
-        for kind, own in self.semantics.items():
+        for kind in dict.fromkeys([*self.semantics, *support.semantics]):
+            own = self.semantics.get(kind) or support.semantics[kind].blank(len(self.names))
             values, present = padded(own.values), padded(own.present)
             if (given := support.semantics.get(kind)) is not None:
                 values[places[given.present]] = given.values[0, given.present]

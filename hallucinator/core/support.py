@@ -27,6 +27,10 @@ class Semantics(Record, tag="Semantics"):
         encoded = torch.from_numpy(encode([row for row in rows if row]))
         return cls(encoded.new_zeros(len(rows), encoded.shape[1]).index_put_((present,), encoded), present)
 
+    def blank(self, n_classes: int) -> "Semantics":
+        """Semantics of this width that none of so many classes has."""
+        return Semantics(self.values.new_zeros(n_classes, self.values.shape[-1]), self.present.new_zeros(n_classes))
+
 
 @dataclass(frozen=True)
 class Support:

@@ -18,6 +18,7 @@ from hallucinator.evidence import Checked
 from hallucinator.fitting.fitter import Fitter
 from hallucinator.fitting.fitters import Fitters
 from hallucinator.fitting.reading import EvidenceReader
+from hallucinator.fitting.unlabelled.refining import refined
 
 log = logging.getLogger(__name__)
 
@@ -30,11 +31,11 @@ class Builder:
     reader: EvidenceReader
 
     def classifier(
-        self, evidence: Mapping[str, Checked], options: FitOptions, fingerprint: str, origin: Origin
+        self, evidence: Mapping[str, Checked], heap: Array, options: FitOptions, fingerprint: str, origin: Origin
     ) -> Classifier:
         """Base classes come first, and evidence under one of their labels is added to it."""
         fitter = self.fitter_for(evidence, include_base=options.include_base)
-        labels, support = self._episode(fitter, evidence, options)
+        labels, support = self.episode(fitter, evidence, options)
         _warn_of_near_misses(labels, int(support.is_base.sum()))
         all_real = support.counts.all() and not support.is_base.any()
         if options.n_synthetic == 0 and fitter.recipe.n_synthetic and not all_real:
@@ -47,7 +48,8 @@ class Builder:
             novelty = Novelty(typical, width, fitter.calibration.thresholds)
         resemblance = fitter.recipe.resemblance(support) or self._screen(evidence, options)
         head = (fitter.recipe.space, weights, bias, temperature)
-        return Classifier(tuple(labels), *head, novelty, resemblance, evidence, options, fingerprint, origin)
+        first = Classifier(tuple(labels), *head, novelty, resemblance, evidence, heap, options, fingerprint, origin)
+        return refined(first, support, fitter.recipe.gains(support)[0]) if len(heap) else first
 
     def features(self, evidence: Mapping[str, Checked], n: int, seed: int) -> dict[str, Array]:
         """Synthetic vectors, scaled to the mean length of the class's shots, or of the base rows if it has none."""
@@ -62,12 +64,18 @@ class Builder:
 
     def fitter_for(self, evidence: Mapping[str, Checked], *, include_base: bool = False) -> Fitter:
         """The fitter that serves this evidence."""
-        semantics = any(each.attributes or each.description for each in evidence.values())
-        return self.fitters.pick(include_base=include_base, semantics=semantics)
+        attributes = any(each.attributes for each in evidence.values())
+        descriptions = any(each.description for each in evidence.values())
+        if descriptions and self.fitters.for_words:
+            if attributes:
+                raise InputError("this model cannot mix attributes with descriptions; train it on both, or give one")
+            return self.fitters.for_words
+        return self.fitters.pick(include_base=include_base, semantics=attributes or descriptions)
 
-    def _episode(
+    def episode(
         self, fitter: Fitter, evidence: Mapping[str, Checked], options: FitOptions
     ) -> tuple[list[str], Support]:
+        """The classifier's labels, and its support in the fitter's space."""
         labels, support = list(evidence), self.reader.support(evidence, fitter.recipe.space)
         if options.include_base:
             if (base := fitter.base) is None:
@@ -90,7 +98,7 @@ class Builder:
         photos = {label: Checked(each.features) for label, each in evidence.items() if len(each.features)}
         if len(photos) < len(evidence):
             options = replace(options, include_base=True, excluded=())
-        return screen.recipe.resemblance(self._episode(screen, photos, options)[1])
+        return screen.recipe.resemblance(self.episode(screen, photos, options)[1])
 
 
 def _warn_of_near_misses(labels: list[str], n_base: int) -> None:

@@ -9,21 +9,22 @@ import torch
 
 from data_cache.common.errors import InputError, blaming, quote
 from data_cache.common.names import canonical
-from data_cache.common.vectors import Array, as_vectors, distinct
+from data_cache.common.vectors import Array, as_vectors, content_order, distinct
 from data_cache.sheets.attributes import Schema
 from hallucinator.core.space import Space
 from hallucinator.core.support import ATTRIBUTES, DESCRIPTIONS, Semantics, Support
-from hallucinator.evidence import Checked, Evidence, check_labels
+from hallucinator.evidence import Checked, Evidence, check_labels, thinned
 
 
 @dataclass(frozen=True)
 class EvidenceReader:
-    """Photos and sentences are opaque here: two functions make vectors of them."""
+    """Photos and sentences are opaque here: functions list them and make vectors of them."""
 
     width: int
     schema: Schema | None
     embed_photos: Callable[[Any], Array]
     embed_text: Callable[[list[str]], Array]
+    list_photos: Callable[[Any], list[Any]]
 
     def check(self, evidence: Mapping[str, Evidence]) -> dict[str, Checked]:
         """Validate each class's evidence and embed its photos. Labels come out in Unicode's composed form."""
@@ -35,6 +36,19 @@ class EvidenceReader:
             with blaming(f"class {quote(label)}"):
                 checked[canonical(str(label))] = without_copies(self._check_one(given))
         return checked
+
+    def heap(self, given: Any) -> Array:
+        """Unlabelled photos, vectors, or an `Evidence` of both, as distinct vectors and no more than are used."""
+        if not isinstance(given, Evidence):
+            given = Evidence(features=given) if _looks_like_vectors(given) else Evidence(images=given)
+        rows = [np.empty((0, self.width), np.float32)]
+        with blaming("unlabelled"):
+            if (features := _unless_empty(given.features)) is not None:
+                rows.append(as_vectors(features, self.width))
+            if (images := _unless_empty(given.images)) is not None:
+                rows.append(self.embed_photos(thinned(self.list_photos(images))))
+        vectors = np.concatenate(rows) if len(rows) != 2 else rows[1]
+        return distinct(vectors[thinned(content_order(vectors).tolist())])
 
     def support(self, evidence: Mapping[str, Checked], space: Space) -> Support:
         """A single episode, in `space`."""
@@ -92,6 +106,13 @@ def without_copies(evidence: Checked) -> Checked:
     shots = distinct(evidence.features)
     shots.flags.writeable = False
     return replace(evidence, features=shots)
+
+
+def _looks_like_vectors(given: Any) -> bool:
+    """Photos given as arrays are uint8, so any other array of numbers, or a list of plain lists, is vectors."""
+    first = given[0] if isinstance(given, list | tuple) and given else given
+    kind = str(getattr(first, "dtype", getattr(first, "dtypes", "")))
+    return isinstance(first, list | tuple | float) or ("uint8" not in kind and ("float" in kind or "int" in kind))
 
 
 def _unless_empty(value: Any) -> Any:

@@ -1,5 +1,6 @@
 """What the two trained recipes share: generators hallucinate features, and a head is fitted on them."""
 
+import torch
 from torch import Tensor
 
 from hallucinator.core.networks import Seed
@@ -32,6 +33,10 @@ class Generating:
     def hallucinate(self, support: Support, n: int, seed: Seed) -> Tensor:
         """The features that the head is fitted on."""
         return self.generate(support, n, seed).features
+
+    def gains(self, support: Support) -> Tensor:
+        """The space already suits the base classes."""
+        return torch.ones_like(support.means[:, 0])
 
     def resemblance(self, support: Support) -> None:
         """Calibration on validation classes gives a trained recipe its test for unknown photos."""

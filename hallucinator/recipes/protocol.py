@@ -30,6 +30,9 @@ class Recipe(Protocol):
     def fit(self, support: Support, n_synthetic: int | None = None, seed: int = 0) -> tuple[Tensor, Tensor]:
         """The recipe's classifier, as `Linear` describes it."""
 
+    def gains(self, support: Support) -> Tensor:
+        """(episodes, width): what to multiply points by, so that near ones are likely to share a class."""
+
     def hallucinate(self, support: Support, n: int, seed: Seed) -> Tensor:
         """Synthetic features in the space: (episodes, classes, n, width)."""
 

@@ -91,12 +91,14 @@ def train(cache: Cache, options: TrainOptions, device: str = "auto") -> Model:
     if not (folds or must_earn):
         raise InputError(f"{_TOO_LITTLE}, 2 of them training and 2 validation classes; add photos")
     kinds, folds = _usable_semantics(data, folds)
+    if DESCRIPTIONS not in kinds:
+        encoders = Encoders(cache.source, None, device)
     if not (base := data.keeping(kinds).base(fit_on)).names:
         raise InputError(f"the split has no {fit_on} classes to fit on")
 
     with torch.random.fork_rng([target] if target.type == "cuda" else []):
         torch.manual_seed(options.seed)
-        fitters, findings = _fit(folds, base, options, Untrained.of(cache.source).to(target))
+        fitters, findings = _fit(folds, base, options, Untrained.of(cache.source).to(target), encoders.reads_words)
     card = {
         "fit_on": fit_on,
         "samples_per_class": options.samples_per_class,
@@ -107,13 +109,11 @@ def train(cache: Cache, options: TrainOptions, device: str = "auto") -> Model:
         **findings,
     }
     schema = index.attributes.schema if index.attributes and ATTRIBUTES in kinds else None
-    return Model(
-        fitters.to("cpu"), encoders if DESCRIPTIONS in kinds else Encoders(cache.source, None, device), schema, card
-    )
+    return Model(fitters.to("cpu"), encoders, schema, card)
 
 
 def _fit(
-    folds: Sequence[Dataset], base: LabelledSet, options: TrainOptions, start: Untrained
+    folds: Sequence[Dataset], base: LabelledSet, options: TrainOptions, start: Untrained, reads_words: bool
 ) -> tuple[Fitters, dict[str, Any]]:
     """The fitters for the base classes, and what validation found."""
     if not folds:
@@ -140,7 +140,8 @@ def _fit(
     log.info("Fitting on %d base classes", len(base.names))
     recipe = training.fit(chosen.settings, base, start)
     screen = _untrained(start, base, _SCREEN_ROWS_PER_CLASS) if start.knows_its_backbone else None
-    return Fitters(Fitter(recipe, Base.of(base, recipe.space), calibration), for_photos, screen), findings
+    for_words = _untrained(start, base) if reads_words else None
+    return Fitters(Fitter(recipe, Base.of(base, recipe.space), calibration), for_photos, screen, for_words), findings
 
 
 def _untrained(recipe: Untrained, base: LabelledSet, rows_per_class: int | None = None) -> Fitter:

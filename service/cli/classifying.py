@@ -20,6 +20,8 @@ def classify(
     photos: Annotated[list[Path], Option("Photos, or folders of them.")],
     model: OptionalModel = None,
     examples: Annotated[Path | None, Option("New classes, as class_name/photo.jpg.")] = None,
+    names: Annotated[str, Option("Classes known by their names, as cat,dog. They need no photos.")] = "",
+    unlabelled: Annotated[Path | None, Option("A folder of unsorted photos to learn from as well.")] = None,
     attributes: AttributeSheet = None,
     descriptions: DescriptionSheet = None,
     include_base: Annotated[
@@ -46,6 +48,8 @@ def classify(
         classifier,
         include_base,
         None if overwrite else save,
+        [name.strip() for name in names.split(",") if name.strip()],
+        unlabelled,
     )
     loaded, fitted = labelling.classifier_from(sources, model, backbone, bit_depth, device, seed)
     if save is not None:

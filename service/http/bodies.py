@@ -14,7 +14,7 @@ from service.http.schemas import Strict
 R = TypeVar("R", bound=Strict)
 
 _SMALL_BYTES = 2**16
-_JSON_FIELDS = ("classes", "features", "attributes", "queries")
+_JSON_FIELDS = ("classes", "features", "attributes", "queries", "unlabelled")
 _REASONS = {"extra_forbidden": "no such field; see /docs", "model_type": "Input should be an object"}
 
 
@@ -55,7 +55,7 @@ class Body:
 
 
 def _from_form(parts: list[tuple[str, str | Upload]], shape: type[Strict]) -> dict[str, Any]:
-    """Text parts are the JSON request's fields. A file's part is named `queries`, or after its class."""
+    """Text parts are the JSON request's fields. A file's part is named `queries`, `unlabelled`, or after its class."""
     fields: dict[str, Any] = {}
     files: dict[str, list[Upload]] = {}
     for name, value in parts:
@@ -71,8 +71,8 @@ def _from_form(parts: list[tuple[str, str | Upload]], shape: type[Strict]) -> di
         limits.check_product(limits.MAX_CLASSES, classes=len(told))
     try:
         for name, uploads in files.items():
-            if name == "queries":
-                owner = fields.setdefault("queries", {})
+            if name == "queries" or (name == "unlabelled" and name in shape.model_fields):
+                owner = fields.setdefault(name, {})
             elif "images" in shape.model_fields:
                 owner = fields
             else:

@@ -22,7 +22,7 @@ _FILES = {"type": "array", "items": {"type": "string", "format": "binary"}}
 def body_of(shape: type[BaseModel]) -> dict[str, Any]:
     """A route's `openapi_extra`."""
     form: dict[str, Any] = {
-        "properties": {name: _FILES for name in ("images", "queries") if name in shape.model_fields}
+        "properties": {name: _FILES for name in ("images", "queries", "unlabelled") if name in shape.model_fields}
     }
     if "classes" in shape.model_fields:
         form |= {

@@ -107,10 +107,12 @@ class Operations:
         """Fit a stored classifier again from its evidence, with the model that is loaded now."""
         return self.describe(name, self.store.change(name, self.model.update, condition))
 
-    def classes(self, name: str) -> tuple[str, list[dict[str, Any]]]:
+    def classes(self, name: str) -> tuple[str, dict[str, Any]]:
         """A stored classifier's revision, and its evidence as a request would give it."""
         revision, classifier = self.store.current(name)
-        return revision, [{"label": label, **vars(each)} for label, each in classifier.evidence.items()]
+        classes = [{"label": label, **vars(each)} for label, each in classifier.evidence.items()]
+        heap = {"unlabelled": {"features": classifier.unlabelled}} if len(classifier.unlabelled) else {}
+        return revision, {"classes": classes, **heap}
 
     def describe(self, name: str, summary: dict[str, Any]) -> dict[str, Any]:
         """A classifier's summary, with whether this model can use it, and whether another model fitted it."""
@@ -120,7 +122,9 @@ class Operations:
 
     def _fit(self, request: FitRequest) -> Classifier:
         self._check_fit(self._n_classes(request), sum(each.count() for each in request.classes), request.n_synthetic)
-        return self.model.fit(_evidence(request.classes), request.include_base, request.n_synthetic, request.seed)
+        heap = request.unlabelled and Evidence(request.unlabelled.images, request.unlabelled.features)
+        evidence = _evidence(request.classes)
+        return self.model.fit(evidence, request.include_base, request.n_synthetic, request.seed, unlabelled=heap)
 
     def _n_classes(self, request: FitRequest) -> int:
         return len(request.classes) + request.include_base * len(self.model.base_classes)

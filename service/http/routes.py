@@ -158,8 +158,8 @@ def add_routes(app: FastAPI, operations: Operations, workers: Workers) -> None:
         """A stored classifier's evidence, with photos as vectors, in the form that requests take."""
 
         def work(_: Body) -> Response:
-            revision, classes = operations.classes(name)
-            return json_reply({"classes": classes}, headers={"ETag": etag(revision)})
+            revision, evidence = operations.classes(name)
+            return json_reply(evidence, headers={"ETag": etag(revision)})
 
         return await answer(request, work)
 

@@ -177,6 +177,7 @@ class FitRequest(Strict):
         default=None, ge=0, le=limits.MAX_SYNTHETIC, description="Default: chosen on validation."
     )
     seed: Seed = 0
+    unlabelled: Samples | None = Field(default=None, description="Unsorted photos or vectors to learn from as well.")
 
 
 class ClassifyRequest(FitRequest):
@@ -190,7 +191,7 @@ class ClassifyRequest(FitRequest):
     @model_validator(mode="after")
     def _one_source(self) -> Self:
         if self.classifier is not None and (
-            self.classes or self.include_base or self.n_synthetic is not None or self.seed
+            self.classes or self.include_base or self.n_synthetic is not None or self.seed or self.unlabelled
         ):
             raise ValueError("a stored classifier is already fitted; send it without classes or fit options")
         if self.classifier is None and not (self.classes or self.include_base):
@@ -201,7 +202,7 @@ class ClassifyRequest(FitRequest):
 
 
 class PlotRequest(Strict):
-    """Classes, and queries if any, to lay out in a plane."""
+    """Classes, and queries if any, to lay out in two dimensions."""
 
     classes: list[LabelledClass] = Field(min_length=1, max_length=50, fail_fast=True)
     queries: Samples = Samples()
@@ -251,6 +252,7 @@ class ClassifierSummary(BaseModel):
     model: dict[str, Any] | None
     labels: list[str]
     classes: list[dict[str, Any]]
+    unlabelled: int = 0
     include_base: bool
     n_synthetic: int | None
     seed: int

@@ -199,11 +199,10 @@ def test_a_backbone_alone_classifies_at_once_and_says_how_to_get_the_rest(badges
     model, images = Model.pretrained(str(badges / "backbone")), badges / "images"
     names = ["plain_red_disc", "dotted_blue_square"]
     classifier = model.fit({name: Evidence(images=sorted((images / name).iterdir())[:5]) for name in names})
-    predictions = classifier.classify(
-        model.embed([images / name / "011.png" for name in [*names, "striped_green_star"]])
-    )
-    assert [each["label"] for each in predictions[:2]] == names
-    assert [each["unknown"] for each in predictions] == [False, False, True]
+    known = classifier.classify(model.embed([path for name in names for path in sorted((images / name).iterdir())[5:]]))
+    strangers = classifier.classify(model.embed(sorted(images.glob("striped_*/000.png"))))
+    assert [each["label"] for each in known] == list(np.repeat(names, 7))
+    assert np.mean([each["unknown"] for each in known]) < 0.2 < 0.4 < np.mean([each["unknown"] for each in strangers])
     for attempt in (lambda: model.fit({"a": Evidence(attributes=[1])}), lambda: model.fit({}, include_base=True)):
         with pytest.raises(InputError, match="hallucinate build"):
             attempt()

@@ -18,7 +18,6 @@ from hallucinator.recipes.tuned.prior import Prior
 from hallucinator.recipes.tuned.recipe import Tuned
 from hallucinator.recipes.tuned.settings import PriorSettings, TunedSettings
 from hallucinator.recipes.tuned.spread import HIDDEN, Spread, within_class_factor
-from hallucinator.recipes.untrained.distances import Distances
 from hallucinator.recipes.untrained.recipe import Untrained
 
 _MOST_SHOTS = 5
@@ -51,7 +50,7 @@ def block_gains(raw: LabelledSet, start: Untrained, inner: float) -> Tensor | No
         return None
     few = raw.thinned(_MOST_SHOTS).mapped(start.space)
     support = Support.of(few.features[None], few.counts, {})
-    gains = start.gains(support, Distances.of(support, start.constants))[0].split(list(start.blocks.values()))
+    gains = start.gains(support)[0].split(list(start.blocks.values()))
     return torch.cat(
         [g if name.endswith(OUTPUT) else g * inner**0.5 for name, g in zip(start.blocks, gains, strict=True)]
     )

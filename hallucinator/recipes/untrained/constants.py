@@ -28,6 +28,10 @@ class Constants(Record, tag="Constants"):
     block_evidence: how far a block's log-weight falls with its log leave-one-out error.
     log_ridge, log_sharpness: (context) the ridge penalty, and the factor that makes logits of the regression.
     balance: (2, 2), the log-gain and the offset of a class that has fewer shots than the others.
+    words_alone: (2,), the log-sharpness of descriptions with no shots, and its slope in the log of the classes.
+    word_trust: (2,), the logs of the descriptions' usual weight beside shots, and of that prior's precision.
+    word_sharpness: (2,), how trusted descriptions sharpen the logits, and the slope of that in the shots' scarcity.
+    words_beside: (2, 5), the log-gain and offset of a class that has only words, beside classes with shots.
     overall_share: how much of resemblance is to all the classes together, and not to the nearest.
     typical, log_width: (`LeftOut.context`) the median resemblance of a known photo, and how far below it
         the 5th percentile lies.
@@ -42,6 +46,10 @@ class Constants(Record, tag="Constants"):
     log_ridge: Tensor
     log_sharpness: Tensor
     balance: Tensor
+    words_alone: Tensor
+    word_trust: Tensor
+    word_sharpness: Tensor
+    words_beside: Tensor
     overall_share: Tensor
     typical: Tensor
     log_width: Tensor

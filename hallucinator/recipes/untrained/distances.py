@@ -12,7 +12,7 @@ from hallucinator.recipes.untrained.constants import Constants
 
 _LEAST = 1e-4
 _MOST_CLASSES = 15
-_NEAR_COPIES = 0.2  # Shots this much closer than expected are a burst of one scene, and say little about their class.
+_NEAR_COPIES = 0.1  # Shots this much closer than expected are a burst of one scene, and say little about their class.
 
 
 @dataclass(frozen=True)
@@ -20,6 +20,7 @@ class Distances:
     """Cosine distances, one for each episode: between two photos of one class, and of two classes.
 
     What the shots cannot show, such as `within` from one shot a class, is estimated from what they can.
+    `counts` (episodes, classes) are the numbers of shots, where a burst of near copies counts as about one.
     """
 
     within: Tensor
@@ -36,17 +37,19 @@ class Distances:
             likeness = (means.sum(1).square().sum(-1) - lengths.sum(1)) / (n_classes * (n_classes - 1))
             between = (1 - likeness).clamp_min(_LEAST)
             expected = constants.within_share * between
-        within = expected
+        within, distinctness = expected, torch.ones_like(expected)
         if spare := len(support.owners) - n_classes:
             measured = ((1 - lengths) @ counts / spare).clamp_min(_LEAST)
-            trust = spare / (spare + 1) * (measured / (_NEAR_COPIES * expected)).clamp_max(1).square()
-            within = expected * (measured / expected) ** trust
+            distinctness = (measured / (_NEAR_COPIES * expected)).clamp_max(1).square()
+            within = expected * (measured / expected) ** (distinctness * spare / (spare + 1))
+        counts = 1 + (counts - 1) * distinctness[:, None]
         return cls(within, between if n_classes > 1 else within / constants.within_share, counts)
 
     def context(self) -> Tensor:
         """(episodes, 8): regression inputs, from the counts and distances. Each is kept near its fitted range."""
-        scarcity, n_classes = float(self.counts.rsqrt().mean()), float(len(self.counts))
+        scarcity, n_classes = self.counts.rsqrt().mean(1), float(self.counts.shape[1])
         n_classes /= max(1, n_classes / _MOST_CLASSES) ** (2 / 3)
         overlap, spread = (self.within / self.between).clamp(0.2, 1.1) - 0.75, self.between.clamp_max(1) - 0.5
-        fixed = self.within.new_tensor([1, scarcity - 0.6, scarcity**2 - 0.4, math.log(n_classes / 6), 1 / n_classes])
-        return torch.cat([fixed.expand(len(spread), -1), torch.stack([overlap, spread, spread * scarcity], 1)], 1)
+        one = torch.ones_like(spread)
+        by_counts = [one, scarcity - 0.6, scarcity**2 - 0.4, one * math.log(n_classes / 6), one / n_classes]
+        return torch.stack([*by_counts, overlap, spread, spread * scarcity], 1)

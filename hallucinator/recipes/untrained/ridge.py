@@ -2,12 +2,20 @@
 
 import torch
 from torch import Tensor
+from torch.nn.functional import one_hot
+
+from hallucinator.core.support import Support
 
 _LEAVE_ONE_OUT_RIDGE = 0.1
 
 
+def centred_labels(support: Support) -> Tensor:
+    """(shots, classes): the regression's targets."""
+    return one_hot(support.owners, len(support.counts)) - 1 / len(support.counts)
+
+
 def ridge_weights(rows: Tensor, targets: Tensor, penalty: Tensor) -> Tensor:
-    """(episodes, classes, width), from rows (episodes, n, width), targets (n, classes) and a penalty an episode.
+    """(episodes, classes, width), from rows (episodes, n, width), targets (..., n, classes) and a penalty an episode.
 
     It solves whichever system is the smaller, of the rows or of the columns.
     """

@@ -22,13 +22,15 @@ class LeftOut:
     """What the shots of a single episode show about known photos, when each is treated as new.
 
     scores, by_class: each shot's resemblance, and each class's mean of those.
-    scale: the distance between classes, which is the unit of the fitted constants.
+    scale: the unit of the fitted constants. It lies between the distances within and between classes.
+    spare: how many distinct shots there are beyond the first of each class.
     context: `Distances.context`, followed by how much the shots' resemblance varies.
     """
 
     scores: Tensor
     by_class: Tensor
     scale: Tensor
+    spare: float
     context: Tensor
 
     @classmethod
@@ -48,10 +50,12 @@ class LeftOut:
         scores = torch.lerp(to_own, to_all, float(constants.overall_share))
         by_class = torch.zeros_like(support.counts).index_add_(0, owners, scores) / support.counts
 
-        deviation = (scores.std(correction=0) / distances.between / _USUAL_DEVIATION).clamp(0.2, 5).log()
-        trust = max(0, len(shots) - 2) / (len(shots) + 8)
-        extra = trust * torch.cat([deviation, deviation * counts.rsqrt().mean(), torch.ones_like(deviation)])
-        return cls(scores, by_class, distances.between, torch.cat([distances.context()[0], extra]))
+        scale = (distances.between * distances.within / constants.within_share).sqrt()
+        deviation = (scores.std(correction=0) / scale / _USUAL_DEVIATION).clamp(0.2, 5).log()
+        n_shots = float(distances.counts.sum())
+        trust = max(0, n_shots - 2) / (n_shots + 8)
+        extra = trust * torch.cat([deviation, deviation * distances.counts.rsqrt().mean(), torch.ones_like(deviation)])
+        return cls(scores, by_class, scale, n_shots - len(means), torch.cat([distances.context()[0], extra]))
 
 
 def resemblance(support: Support, space: Space, constants: Constants) -> Resemblance:
@@ -62,7 +66,7 @@ def resemblance(support: Support, space: Space, constants: Constants) -> Resembl
     # One class may be unlike the rest, or more varied. Its own usual photo must still be clear of the threshold.
     lift = (typical - (1 - _LEAST_MARGIN) * width - left_out.by_class).clamp_min(0)
     # With many shots, their own quantiles take over from the fitted constants.
-    spare = len(support.owners) - len(support.counts)
+    spare = left_out.spare
     measured = (left_out.scores + lift[support.owners]).quantile(lift.new_tensor(RATES))
     thresholds = torch.lerp(typical + width * constants.thresholds, measured, spare / (spare + _SHOTS_FOR_HALF))
     return Resemblance(space, support.means[0], float(constants.overall_share), lift, thresholds)

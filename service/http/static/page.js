@@ -13,6 +13,7 @@ let model;
 let cards = [];
 let queries = [];
 let cardsMade = 0;
+let heap; // The unlabelled vectors of the classifier that was opened, which the page keeps but does not show.
 let opened = null; // The summary of the stored classifier that the cards show, as last opened or saved.
 let saved; // The cards as they were then, to tell whether anything would be lost.
 let queue = Promise.resolve();
@@ -61,7 +62,7 @@ function fitRequest() {
   const classes = cards.map((card) => card.evidence).filter(Boolean);
   const includeBase = find("#include-base").checked;
   if (!classes.length && !includeBase) throw new Error("Add a class first");
-  return { classes, include_base: includeBase, n_synthetic: opened?.n_synthetic, seed: opened?.seed };
+  return { classes, include_base: includeBase, n_synthetic: opened?.n_synthetic, seed: opened?.seed, unlabelled: heap };
 }
 
 const snapshot = () => JSON.stringify(cards.map((card) => card.contents).filter(Boolean));
@@ -160,8 +161,8 @@ async function open(name) {
   if (hasUnsavedWork() && !confirm(`Open “${name}”, and lose the changes on this page?`)) return;
   // The summary comes first: if a write falls between the two, the revision is the older one, and saving asks.
   const summary = await call("GET", pathOf(name));
-  const { classes } = await call("GET", `${pathOf(name)}/classes`);
-  opened = summary;
+  const { classes, unlabelled } = await call("GET", `${pathOf(name)}/classes`);
+  [opened, heap] = [summary, unlabelled];
   replaceCards(classes);
   find("#include-base").checked = summary.include_base;
   find("#name").value = name;
