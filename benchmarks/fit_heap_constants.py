@@ -16,7 +16,6 @@ import heaps
 import torch
 from common import descriptions_of, photo_sets
 from torch import Tensor
-from torch.nn.functional import binary_cross_entropy
 
 from hallucinator import Model
 from hallucinator.fitting.unlabelled import refining
@@ -42,15 +41,16 @@ def cases(folder: Path, backbone: str, work: Path, shots: tuple[int, ...], draws
 
 
 def loss(constants: Tensor, case: tuple) -> Tensor:
-    """The expected accuracy is of the heap, so only draws that score the heap itself can fit it."""
+    """The expected gain is of the heap, so only draws that score the heap itself can fit it."""
     first, proposal, queries, truth = case
     by_class = 1 / truth.bincount(minlength=len(first.labels)).clamp_min(1)
 
-    weights, bias = proposal.mixed(first, constants)
+    weights, bias = proposal.mixed(first, proposal.share(constants))
     logits = queries @ weights.T + bias
     chances = (3 * logits).softmax(1).gather(1, truth[:, None])[:, 0]
-    accuracy = (logits.argmax(1) == truth).float().mean()
-    miss = binary_cross_entropy(proposal.expected_accuracy(constants), accuracy)
+    before = (queries @ first.weights.T + first.bias).argmax(1) == truth
+    gain = (logits.argmax(1) == truth).float().mean() - before.float().mean()
+    miss = 10 * (proposal.expected_gain(proposal.heap @ weights.T + bias, constants) - gain).square()
     return miss * (len(queries) <= len(first.unlabelled)) - 3 * chances @ by_class[truth] / by_class[truth].sum()
 
 

@@ -17,6 +17,8 @@ from hallucinator.core.support import Support
 from hallucinator.fitting.unlabelled.spreading import NEIGHBOURS, neighbour_graph, spread
 
 _FEWEST_ROWS = 10
+_LEAST_SHARE = 0.15  # A heap that earns less trust than this is left out.
+_OWN_CONFIDENCE = 0.4
 _MOST_ANCHORS = 500
 _STRANGER_RATE = 0.01
 _LEAST_SCARCITY = 0.28  # Beyond a dozen shots a class, a heap has less and less to add.
@@ -26,7 +28,7 @@ _LEAST_SCARCITY = 0.28  # Beyond a dozen shots a class, a heap has less and less
 class Proposal:
     """The classifier that the heap suggests, on the first one's scale, and `signs` of whether it is good.
 
-    `heap` holds the rows that were used, in the space, and `confidence` is the first classifier's mean over them.
+    `heap` holds the rows that were used, in the space, and `first` the first classifier's logits for them.
     """
 
     weights: Tensor
@@ -34,7 +36,7 @@ class Proposal:
     signs: Tensor
     scarcity: float
     heap: Tensor
-    confidence: Tensor
+    first: Tensor
 
     @classmethod
     def of(cls, classifier: Classifier, support: Support, gains: Tensor) -> Self | None:
@@ -53,31 +55,40 @@ class Proposal:
         kernel = rows @ rows.T
         coefficients, bias = spread(kernel, logits, owners)
         weights, scarcity = coefficients.T @ rows * gains, float(support.counts.clamp_min(0.7).rsqrt().mean())
-        signs, confidence = _signs(kernel, logits, owners, scarcity), _confidence(logits[len(owners) :])
-        return cls(weights, bias - weights @ centre, signs, scarcity, points[len(owners) :], confidence)
+        signs, n_anchors = _signs(kernel, logits, owners, scarcity), len(owners)
+        return cls(weights, bias - weights @ centre, signs, scarcity, points[n_anchors:], logits[n_anchors:])
 
     def share(self, constants: Tensor) -> Tensor:
         """How much of the result is this proposal's, from 0 to 1."""
         return (constants[0] @ self.signs).sigmoid() * min(1, self.scarcity / _LEAST_SCARCITY) ** 4
 
-    def mixed(self, classifier: Classifier, constants: Tensor) -> tuple[Tensor, Tensor]:
+    def mixed(self, classifier: Classifier, share: Tensor) -> tuple[Tensor, Tensor]:
         """Weights and biases between the classifier's and these."""
-        share, temperature = self.share(constants), classifier.temperature
+        temperature = classifier.temperature
         weights = torch.lerp(classifier.weights, self.weights * temperature, share)
         return weights, torch.lerp(classifier.bias, self.bias * temperature, share)
 
-    def expected_accuracy(self, constants: Tensor) -> Tensor:
-        """On the heap: the first classifier's calibrated confidence, raised by what such a heap usually gains."""
-        return (self.confidence.logit(1e-4) + self.share(constants).detach() * (constants[1] @ self.signs)).sigmoid()
+    def expected_gain(self, logits: Tensor, constants: Tensor) -> Tensor:
+        """How much more of the heap these new logits probably get right: a share of the answers that they change."""
+        changed = (logits.argmax(1) != self.first.argmax(1)).float().mean()
+        return changed * (constants[1] @ self.signs).sigmoid()
 
 
 def refined(classifier: Classifier, support: Support, gains: Tensor) -> Classifier:
     """The classifier as its heap improves it. It stays an ordinary linear classifier."""
     if (proposal := Proposal.of(classifier, support, gains)) is None:
         return classifier
-    weights, bias = proposal.mixed(classifier, _constants())
-    # The heap's labels are the classifier's own guesses, so fitting them says nothing about how sure to be.
-    temperature = _temperature(proposal.heap @ weights.T + bias, proposal.expected_accuracy(_constants()), classifier)
+    if (share := (proposal.share(_constants()) - _LEAST_SHARE) / (1 - _LEAST_SHARE)) <= 0:
+        return classifier
+    weights, bias = proposal.mixed(classifier, share)
+    # The heap's labels are guesses, so the new confidence is only partly believed, beside the old one plus the gain.
+    logits = proposal.heap @ weights.T + bias
+    confidence = _confidence(proposal.first) + proposal.expected_gain(logits, _constants())
+    temperature = _temperature(
+        logits,
+        confidence.clamp_max(0.995).lerp(_confidence(logits / classifier.temperature), _OWN_CONFIDENCE),
+        classifier,
+    )
     better = replace(classifier, weights=weights, bias=bias, temperature=temperature)
     if (novelty := classifier.novelty) is None:
         return better

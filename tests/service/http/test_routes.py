@@ -197,3 +197,17 @@ def test_the_model_probes_metrics_and_log_describe_the_service(client, server):
     assert 'hallucinate_request_seconds_count{method="GET",route="/classifiers/{name}",status="404"}' in metrics
     assert "private" not in metrics
     assert "GET /classifiers/private 404" in server.log.read_text()
+
+
+def test_a_heap_is_taken_as_files_or_json_and_stays_with_a_stored_classifier(client, badges):
+    photos = sorted(badges.glob("images/plain_red_*/*.png"))
+    shots = [(path.parent.name, (path.name, path.read_bytes())) for path in photos[::12]]
+    heap = [("unlabelled", (path.name, path.read_bytes())) for path in photos]
+    assert client.put("/classifiers/heap", files=shots + heap).json()["unlabelled"] == len(photos)
+    evidence, queries = client.get("/classifiers/heap/classes").json(), {"images": [b64(photos[1])]}
+    stored, fresh = (
+        client.post("/classify", json={**way, "queries": queries}) for way in ({"classifier": "heap"}, evidence)
+    )
+    assert stored.json()["predictions"][0]["top"] == fresh.json()["predictions"][0]["top"]
+    assert client.delete(f"/classifiers/heap/classes/{shots[0][0]}").json()["unlabelled"] == len(photos)
+    client.delete("/classifiers/heap")
