@@ -5,6 +5,7 @@ from torch import Tensor
 from torch.nn.functional import one_hot
 
 from data_cache.common.cancelling import stop_if_cancelled
+from hallucinator.recipes.head import softmax_regression
 
 NEIGHBOURS = 8
 _ROUNDS, _HOPS = 4, 12
@@ -46,6 +47,12 @@ def spread(kernel: Tensor, logits: Tensor, owners: Tensor) -> tuple[Tensor, Tens
         weights = labels @ (1 / labels.sum(0).clamp_min(0.1))
         weights[:n_shots] *= _SHOT_WEIGHT
         coefficients, bias, left_out = _regression(kernel, labels, weights / weights.mean())
+        unmasking, offsets = _unmasking(left_out, labels.argmax(1))
+        coefficients, bias, left_out = (
+            coefficients @ unmasking,
+            bias @ unmasking + offsets,
+            left_out @ unmasking + offsets,
+        )
         size = first.std() / left_out.std().clamp_min(1e-12)
         answers = torch.lerp(left_out * size, first, _KEPT)
         agreement = left_out @ left_out.T / left_out.square().sum(1).mean().clamp_min(1e-12)
@@ -79,3 +86,17 @@ def _regression(kernel: Tensor, labels: Tensor, weights: Tensor) -> tuple[Tensor
     solution = inverse @ targets
     coefficients = solution - shares[:, None] * solution.sum(0)
     return coefficients, -to_centre @ coefficients, targets - solution / inverse.diagonal()[:, None]
+
+
+def _unmasking(answers: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
+    """A matrix and offsets that correct a regression's answers, fitted as a softmax that starts from the identity.
+
+    Regression to one-hot labels lets two classes mask a third that lies between them, and a softmax does not.
+    """
+    n_classes = answers.shape[1]
+    scale = 9 / (answers.std().clamp_min(1e-12) * n_classes**0.5)
+    inputs = torch.cat([answers * scale, torch.ones(len(answers), 1)], 1)
+    start, no_bias = torch.eye(n_classes, n_classes + 1)[None], torch.zeros(1, n_classes)
+    fitted = softmax_regression(inputs[None], labels, start, no_bias, penalty=2, steps=12)[0].T
+    fitted = fitted - fitted.mean(1, keepdim=True)
+    return fitted[:-1], fitted[-1] / scale
