@@ -13,10 +13,22 @@ from hallucinator.core.space import Space
 from hallucinator.core.support import Semantics, Support
 
 BASE_LOG_ODDS = math.log(3)
-"""Before its photo is seen, a base class is taken to be three times as likely as a class that was added from photos.
+"""When many classes are added from photos, a base class is taken to be three times as likely as one of them.
 
 People rely on what a model already gets right, so taking an old class's photo costs more than missing a new one's.
 """
+
+_MANY = 0.3
+
+
+def protection_needed(is_base: Tensor) -> Tensor:
+    """(classes,): how much of those odds each class gets, from 0 to 1.
+
+    A few added classes take few of the old photos, and would only be handicapped. The odds apply in full once the
+    added classes number 30% of the base classes.
+    """
+    n_base = is_base.sum()
+    return is_base * ((len(is_base) - n_base) / (_MANY * n_base.clamp_min(1))).clamp_max(1).square()
 
 
 @dataclass(frozen=True, eq=False)

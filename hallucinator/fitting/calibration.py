@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from hallucinator.core.base_classes import protection_needed
 from hallucinator.core.records import Record
 from hallucinator.core.support import ATTRIBUTES, DESCRIPTIONS, Support
 
@@ -37,8 +38,8 @@ def traits(support: Support) -> Tensor:
 
 
 def protected(class_traits: Tensor) -> Tensor:
-    """(classes,): 1 for each base class, which gets `protection`. All are 0 if any class has no photos."""
-    return class_traits[:, IS_BASE] * ~class_traits[:, IS_BASE + 1 : IS_BASE + 3].any()
+    """(classes,): the share of `protection` that each class gets. All are 0 if any class has no photos."""
+    return protection_needed(class_traits[:, IS_BASE]) * ~class_traits[:, IS_BASE + 1 : IS_BASE + 3].any()
 
 
 def in_context(class_traits: Tensor, most_ways: int) -> Tensor:

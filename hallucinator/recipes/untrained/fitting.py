@@ -5,7 +5,7 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from hallucinator.core.base_classes import BASE_LOG_ODDS
+from hallucinator.core.base_classes import BASE_LOG_ODDS, protection_needed
 from hallucinator.core.support import Support
 from hallucinator.recipes.untrained import words
 from hallucinator.recipes.untrained.constants import Constants
@@ -62,4 +62,4 @@ def _from_shots(
     scarcity = torch.stack([counts.rsqrt(), -counts.clamp_max(50).log() / 4], 1)
     log_gain, offset = constants.balance @ (scarcity - scarcity.mean(0)).T
     weights = weights * (log_sharpness[:, None] + log_gain).exp()[..., None]
-    return weights, offset + BASE_LOG_ODDS * support.is_base - (weights * centre).sum(-1)
+    return weights, offset + BASE_LOG_ODDS * protection_needed(support.is_base) - (weights * centre).sum(-1)

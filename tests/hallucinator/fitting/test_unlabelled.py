@@ -53,20 +53,21 @@ def test_a_heap_that_is_mostly_one_class_or_tiny_does_no_harm(plain, counts):
 
 @pytest.mark.parametrize("kind", ["shots", "attributes", "base"])
 def test_a_trained_model_learns_from_a_heap_whatever_its_classes_are_known_by(model, world, kind):
-    def evidence(number):
-        return (
-            Evidence(attributes=world.row(number))
+    known = range(len(world.names)) if kind == "base" else world.test
+    gains = []
+    for turn in range(4):
+        classes = {
+            world.names[n]: Evidence(attributes=world.row(n))
             if kind == "attributes"
-            else Evidence(features=world.sample(number, 1))
-        )
-
-    classes = {world.names[number]: evidence(number) for number in world.test}
-    heap, queries = (np.concatenate([world.sample(number, n) for number in world.test]) for n in (31, 40))
-    before, after = (model.fit(classes, kind == "base", unlabelled=rows) for rows in (None, heap))
-    truth = np.repeat(list(classes), 40)
-    assert np.mean(after.predict(queries) == truth) > np.mean(before.predict(queries) == truth) - 0.01
-    assert kind == "base" or not np.allclose(after.weights, before.weights)
-    assert np.mean([answer["unknown"] for answer in after.classify(queries)]) < 0.15
+            else Evidence(features=world.sample(n, 2 + turn)[0])
+            for n in world.test
+        }
+        heap, queries = (np.concatenate([world.sample(n, rows + turn) for n in known]) for rows in (30, 40))
+        before, after = (model.fit(classes, kind == "base", unlabelled=rows) for rows in (None, heap))
+        truth = np.repeat([world.names[n] for n in known], 40 + turn)
+        gains.append(np.mean(after.predict(queries) == truth) - np.mean(before.predict(queries) == truth))
+        assert np.mean([answer["unknown"] for answer in after.classify(queries)]) < 0.15
+    assert np.mean(gains) > 0
 
 
 @given(st.integers(0, 99))

@@ -88,3 +88,13 @@ def test_validation_gives_the_inner_layers_the_weight_that_they_earn(world, tmp_
 
 def test_a_few_large_classes_all_take_their_turn(tmp_path):
     assert len(folds_of(World(10, width=2).cache(tmp_path, rows=5000, split=False), "all")) == 5
+
+
+def test_a_single_added_class_is_not_handicapped(model, world):
+    found = [
+        model.fit({"new": Evidence(features=world.sample(number, 3))}, True)
+        .predict(world.sample(number, 20))
+        .count("new")
+        for number in world.test
+    ]
+    assert np.mean(found) > 12
