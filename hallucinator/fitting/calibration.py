@@ -78,5 +78,7 @@ class Calibration(Record, tag="Calibration"):
 
     def confidence(self, support: Support) -> tuple[float, Tensor, Tensor]:
         """The temperature; and for each class, the usual logit of a known photo that it wins, and the width."""
-        design = in_context(traits(support), self.most_ways)
-        return math.exp(design.mean(0) @ self.log_temperature), design @ self.typical, (design @ self.log_width).exp()
+        known_by = traits(support)
+        design = in_context(known_by, self.most_ways)
+        typical = design @ self.typical + self.protection * protected(known_by)
+        return math.exp(design.mean(0) @ self.log_temperature), typical, (design @ self.log_width).exp()

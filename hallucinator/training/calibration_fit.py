@@ -10,7 +10,7 @@ from torch.nn.functional import cross_entropy
 from hallucinator.core.base_classes import BASE_LOG_ODDS
 from hallucinator.core.metrics import best_seen_offset
 from hallucinator.core.novelty import RATES
-from hallucinator.fitting.calibration import IS_BASE, Calibration, in_context, protected
+from hallucinator.fitting.calibration import IS_BASE, Calibration, in_context
 from hallucinator.training.calibration_episodes import Trial
 
 _PRIOR_WEIGHT = 0.2  # Against one validation row's loss; it keeps a small or easy set from extremes.
@@ -32,11 +32,8 @@ def calibrate(trials: list[Trial], n_rows: int) -> Calibration:
         torch.zeros(size, requires_grad=True) for size in (*[trials[0].traits.shape[1]] * 2, contexts.shape[1])
     )
 
-    protection = 0.0
-
     def balanced(trial: Trial) -> Tensor:
-        offsets = trial.traits @ offset + protection * protected(trial.traits)
-        return (trial.traits @ log_gain).exp() * (trial.logits - level) + offsets
+        return (trial.traits @ log_gain).exp() * (trial.logits - level) + trial.traits @ offset
 
     def loss() -> Tensor:
         temperatures = (contexts @ log_temperature).exp()
@@ -49,6 +46,7 @@ def calibrate(trials: list[Trial], n_rows: int) -> Calibration:
         return torch.stack(losses).mean() + _PRIOR_WEIGHT * prior / n_rows
 
     _minimise(loss, [log_gain, offset, log_temperature])
+    protection = 0.0
     if fullest := [trial for trial in trials if trial.is_generalised]:
         # Zero-shot classes get the offset with the best H. Classes from photos get likelihood's, and the prior odds.
         shift = best_seen_offset([(balanced(t), t.targets, t.traits[:, IS_BASE] > 0) for t in fullest])

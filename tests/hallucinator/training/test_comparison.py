@@ -98,3 +98,10 @@ def test_a_single_added_class_is_not_handicapped(model, world):
         for number in world.test
     ]
     assert np.mean(found) > 12
+
+
+@pytest.mark.parametrize("n_added", [0, 10])
+def test_favouring_base_classes_leaves_their_false_reject_rate_alone(model, world, n_added):
+    added = {str(number): Evidence(features=world.sample(number, 3)) for number in world.test[:n_added]}
+    queries = np.concatenate([world.sample(world.names.index(name), 21) for name in model.base_classes])
+    assert np.mean([answer["unknown"] for answer in model.fit(added, True).classify(queries)]) < 0.12
