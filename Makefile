@@ -22,5 +22,5 @@ test: .venv/installed-dev
 
 .venv/installed-dev: pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --editable ".[dev,text,cluster]"
+	$(BIN)/pip install --quiet --no-compile --editable ".[dev,text,cluster]"
 	touch .venv/installed $@
