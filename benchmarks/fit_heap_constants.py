@@ -33,7 +33,9 @@ def cases(folder: Path, backbone: str, work: Path, shots: tuple[int, ...], draws
             n_shot, kind = shots[seed % len(shots)], ("uneven", "one class", "uneven")[seed % 3]
             drawn = heaps.draw(cache, n_shot, kind, heaps.others_than(name, caches), seed)
             first = model.fit(drawn.evidence(None if n_shot else list(sentences[name].values())))
-            first, fitter = replace(first, unlabelled=drawn.heap), builder.fitter_for(first.evidence)
+            # A classifier's own tensors are made in inference mode, and cannot take part in a gradient.
+            first = replace(first, weights=first.weights.clone(), bias=first.bias.clone(), unlabelled=drawn.heap)
+            fitter = builder.fitter_for(first.evidence)
             support = builder.episode(fitter, first.evidence, first.options)[1]
             if proposal := Proposal.of(first, support, fitter.recipe.gains(support)[0]):
                 found.append((first, proposal, first.space(torch.from_numpy(drawn.queries)), torch.tensor(drawn.truth)))

@@ -19,7 +19,8 @@ def own_settings(*, gradients: bool = False) -> Iterator[None]:
     """
     with ExitStack() as stack:
         stack.enter_context(_float32())
-        stack.enter_context(torch.inference_mode(False))
+        if gradients:
+            stack.enter_context(torch.inference_mode(False))
         stack.enter_context(torch.set_grad_enabled(gradients))
         for kind in ("cpu", "cuda"):
             if torch.is_autocast_enabled(kind):

@@ -30,6 +30,7 @@ class Builder:
     fitters: Fitters
     reader: EvidenceReader
 
+    @torch.inference_mode()
     def classifier(
         self, evidence: Mapping[str, Checked], heap: Array, options: FitOptions, fingerprint: str, origin: Origin
     ) -> Classifier:

@@ -39,6 +39,8 @@ def traits(support: Support) -> Tensor:
 
 def protected(class_traits: Tensor) -> Tensor:
     """(classes,): the share of `protection` that each class gets. All are 0 if any class has no photos."""
+    if not class_traits[:, IS_BASE].any():
+        return class_traits[:, IS_BASE]
     return protection_needed(class_traits[:, IS_BASE]) * ~class_traits[:, IS_BASE + 1 : IS_BASE + 3].any()
 
 

@@ -39,9 +39,11 @@ class EvidenceReader:
 
     def heap(self, given: Any) -> Array:
         """Unlabelled photos, vectors, or an `Evidence` of both, as distinct vectors and no more than are used."""
+        rows = [np.empty((0, self.width), np.float32)]
+        if given is None:
+            return rows[0]
         if not isinstance(given, Evidence):
             given = Evidence(features=given) if _looks_like_vectors(given) else Evidence(images=given)
-        rows = [np.empty((0, self.width), np.float32)]
         with blaming("unlabelled"):
             if (features := _unless_empty(given.features)) is not None:
                 rows.append(as_vectors(features, self.width))
