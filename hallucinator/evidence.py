@@ -2,9 +2,10 @@
 
 import unicodedata
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from data_cache.common.errors import InputError, quote
@@ -20,6 +21,18 @@ MOST_UNLABELLED = 1500
 
 
 @dataclass(frozen=True)
+class Example:
+    """What a classifier keeps of one shot besides its vector, so that a person can find it again.
+
+    `name` is its file's, and `thumbnail` a small JPEG. `id` is given by the classifier, and outlasts any change to it.
+    """
+
+    name: str | None = None
+    thumbnail: bytes | None = field(default=None, repr=False)
+    id: str | None = None
+
+
+@dataclass(frozen=True)
 class Evidence:
     """Any mixture of these; all that is given counts.
 
@@ -27,21 +40,41 @@ class Evidence:
     features: (shots, width) vectors from the model's backbone.
     attributes: raw values, by name or as a list in the order of the training sheet's columns.
     description: a sentence.
+    examples: an `Example` for each shot, features first. A photo has its own name and thumbnail without one.
     """
 
     images: Any = None
     features: ArrayLike | None = None
     attributes: RawAttributes | None = None
     description: str | None = None
+    examples: Sequence[Example] | None = None
 
 
 @dataclass(frozen=True)
 class Checked:
-    """Evidence as a classifier keeps it: photos as vectors (shots, width), and attributes by name."""
+    """Evidence as a classifier keeps it: photos as vectors (shots, width) with an example each, attributes by name."""
 
     features: Array
     attributes: dict[str, Value] | None = None
     description: str | None = None
+    examples: tuple[Example, ...] = ()
+
+    def __post_init__(self) -> None:
+        if not self.examples:
+            object.__setattr__(self, "examples", (Example(),) * len(self.features))
+
+    def only(self, rows: Sequence[int]) -> "Checked":
+        """The same evidence with only these shots."""
+        return replace(self, features=self.features[list(rows)], examples=tuple(self.examples[row] for row in rows))
+
+    def joined(self, more: "Checked") -> "Checked":
+        """The shots of both. Attributes and a description in `more` replace these."""
+        return Checked(
+            np.concatenate([self.features, more.features]),
+            more.attributes or self.attributes,
+            more.description or self.description,
+            self.examples + more.examples,
+        )
 
 
 def thinned(items: Sequence[T]) -> list[T]:

@@ -54,19 +54,23 @@ def content_order(vectors: Array) -> Array:
 
 
 def distinct(vectors: Array) -> Array:
-    """The first of each group of equal rows, in their order. Equal allows for rounding, as between two batches.
+    """The first of each group of equal rows, in their order."""
+    rows = distinct_rows(vectors)
+    return vectors if len(rows) == len(vectors) else vectors[rows]
+
+
+def distinct_rows(vectors: Array) -> Array:
+    """The number of the first of each group of equal rows. Equal allows for rounding, as between two batches.
 
     Equal rows lie side by side once all are in `content_order`, so only neighbours are compared.
     """
     if len(vectors) < 2:
-        return vectors
+        return np.arange(len(vectors))
     order = content_order(vectors)
     ranked = vectors[order]
     steps = np.diff(ranked, axis=0)
     is_new = np.vecdot(steps, steps) > _ROUNDING**2 * np.vecdot(ranked[1:], ranked[1:])
-    if is_new.all():
-        return vectors
-    return vectors[np.sort(np.minimum.reduceat(order, np.flatnonzero(np.r_[True, is_new])))]
+    return np.sort(np.minimum.reduceat(order, np.flatnonzero(np.r_[True, is_new])))
 
 
 def _fault(vector: Array) -> str:

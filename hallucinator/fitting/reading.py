@@ -1,7 +1,7 @@
 """Checking a user's evidence against what a model can use, and turning it into tensors."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,7 @@ import torch
 
 from data_cache.common.errors import InputError, blaming, quote
 from data_cache.common.names import canonical
-from data_cache.common.vectors import Array, as_vectors, content_order, distinct
+from data_cache.common.vectors import Array, as_vectors, content_order, distinct, distinct_rows
 from data_cache.sheets.attributes import Schema
 from hallucinator.core.space import Space
 from hallucinator.core.support import ATTRIBUTES, DESCRIPTIONS, Semantics, Support
@@ -105,9 +105,10 @@ class EvidenceReader:
 
 def without_copies(evidence: Checked) -> Checked:
     """The evidence with each shot once. Copies would make a class look far tighter than it is."""
-    shots = distinct(evidence.features)
-    shots.flags.writeable = False
-    return replace(evidence, features=shots)
+    if len(rows := distinct_rows(evidence.features)) < len(evidence.features):
+        evidence = evidence.only(rows.tolist())
+    evidence.features.flags.writeable = False
+    return evidence
 
 
 def _looks_like_vectors(given: Any) -> bool:
