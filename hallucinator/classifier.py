@@ -1,9 +1,11 @@
 """A fitted classifier: immutable, self-contained, and able to be changed later without its photos."""
 
+import io
 import json
 import os
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
+from itertools import islice
 from pathlib import Path
 from typing import Any, Self
 
@@ -18,14 +20,17 @@ from data_cache.common.atomic import check_replaceable, write_bytes
 from data_cache.common.bundle import pack
 from data_cache.common.errors import InputError, blaming, listing, quote
 from data_cache.common.formats import check_header, header
+from data_cache.common.options import whole
 from data_cache.common.replacing import keeps_most_classes
 from data_cache.common.torch_state import own_settings
 from data_cache.common.vectors import Array, as_vectors
+from hallucinator.core.label_next import worth_labelling
 from hallucinator.core.novelty import Novelty, Resemblance
 from hallucinator.core.records import dump, restore
 from hallucinator.core.space import Space
-from hallucinator.evidence import Checked
+from hallucinator.evidence import Checked, Example, as_kept
 
+_USUAL_RATE = 0.05
 _SECOND_TEST_SHARE = 0.2  # Beside a trained test, resemblance need catch only photos that are far from every class.
 
 
@@ -43,6 +48,15 @@ class Prediction(Candidate):
     top: list[Candidate]
 
 
+class ListedExample(TypedDict):
+    """One of a classifier's shots: its id, its class, its file's name, and a small JPEG."""
+
+    id: str | None
+    label: str
+    name: str | None
+    thumbnail: bytes | None
+
+
 @dataclass(frozen=True)
 class FitOptions:
     """How a classifier was fitted. `excluded` are base classes that have been removed from it."""
@@ -51,6 +65,8 @@ class FitOptions:
     n_synthetic: int | None = None
     seed: int = 0
     excluded: tuple[str, ...] = ()
+    frequencies: dict[str, float] | None = None
+    thumbnails: bool = True
 
 
 @dataclass(frozen=True)
@@ -76,7 +92,10 @@ class Origin:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Classifier:
-    """`softmax((space(x) @ weights.T + bias) / temperature)`. Made by `Model.fit`."""
+    """`softmax((space(x) @ weights.T + bias) / temperature)`. Made by `Model.fit`.
+
+    `shift` is the part of `bias` that comes from class frequencies.
+    """
 
     _labels: tuple[str, ...]
     space: Space
@@ -90,6 +109,7 @@ class Classifier:
     options: FitOptions
     fingerprint: str
     origin: Origin
+    shift: torch.Tensor | None = None
 
     def __repr__(self) -> str:
         return f"<Classifier of {listing(self._labels, 5)} on {self.fingerprint}>"
@@ -113,10 +133,9 @@ class Classifier:
         return [self._labels[column] for column in self.logits(features).argmax(1).tolist()]
 
     @own_settings()
-    def classify(self, features: ArrayLike, top_k: int = 5, false_reject_rate: float = 0.05) -> list[Prediction]:
+    def classify(self, features: ArrayLike, top_k: int = 5, false_reject_rate: float = _USUAL_RATE) -> list[Prediction]:
         """The `predictions` of `POST /classify`. About `false_reject_rate` of known photos come out `unknown`."""
-        if not isinstance(top_k, int | np.integer) or top_k < 1:
-            raise InputError("top_k must be a whole number, at least 1")
+        top_k = whole("top_k", top_k, least=1)
         if not 0 <= false_reject_rate < 1:
             raise InputError("false_reject_rate must be at least 0 and below 1")
         queries = self._queries(features)
@@ -129,6 +148,27 @@ class Classifier:
             top = [Candidate(label=self._labels[c], probability=p) for c, p in zip(columns, values, strict=True)]
             predictions.append({"label": top[0]["label"], "probability": values[0], "unknown": strange, "top": top})
         return predictions
+
+    @own_settings()
+    def to_label(self, features: ArrayLike, n: int = 10) -> list[int]:
+        """The row numbers of the `n` photos that are most worth labelling next, the best first.
+
+        They are varied, and include photos that look like no class. Copies, and the classifier's shots, are left out.
+        """
+        queries = self._queries(features)
+        logits = self._logits(queries)
+        chances = torch.from_numpy(self._probabilities(self._unshifted(logits)))
+        unknown = torch.from_numpy(self._unknown(queries, logits, _USUAL_RATE))
+        shots = self.space(torch.from_numpy(self._shots()))
+        return worth_labelling(self.space(queries), shots, chances, unknown, whole("n", n))
+
+    def examples(self) -> list[ListedExample]:
+        """Every shot, class by class. `Model.update` moves and removes them by `id`."""
+        return [
+            {"id": example.id, "label": label, "name": example.name, "thumbnail": example.thumbnail}
+            for label, each in self.evidence.items()
+            for example in each.examples
+        ]
 
     def typical_vectors(self, columns: list[int]) -> Array:
         """For each of these classes, the backbone vector of length one that is most like it."""
@@ -148,15 +188,18 @@ class Classifier:
             "include_base": self.options.include_base,
             "n_synthetic": self.options.n_synthetic,
             "seed": self.options.seed,
+            "frequencies": self.options.frequencies,
+            "thumbnails": self.options.thumbnails,
             "fingerprint": self.fingerprint,
             "model": {"id": self.origin.id, "name": self.origin.name, "trained": self.origin.trained},
         }
 
     def to_bytes(self) -> bytes:
         """One safetensors file, described in docs/formats.md."""
-        shots = [np.empty((0, self.weights.shape[1]), np.float32), *(e.features for e in self.evidence.values())]
-        arrays = {"weights": self.weights.numpy(), "bias": self.bias.numpy(), "shots": np.concatenate(shots)}
-        arrays["unlabelled"] = self.unlabelled
+        arrays = {"weights": self.weights.numpy(), "bias": self.bias.numpy(), "shots": self._shots()}
+        examples = [example for each in self.evidence.values() for example in each.examples]
+        thumbnails = b"".join(example.thumbnail or b"" for example in examples)
+        arrays |= {"unlabelled": self.unlabelled, "thumbnails": np.frombuffer(thumbnails, np.uint8)}
         fields = {
             **header("classifier"),
             "labels": self.labels,
@@ -164,6 +207,8 @@ class Classifier:
             "space": dump(self.space, "space", arrays),
             "novelty": dump(self.novelty, "novelty", arrays),
             "resemblance": dump(self.resemblance, "resemblance", arrays),
+            "shift": dump(self.shift, "shift", arrays),
+            "examples": [[example.id, example.name, len(example.thumbnail or b"")] for example in examples],
             "base_classes": self.origin.base_classes,
             "options": asdict(self.options),
             "summary": self.summary(),
@@ -180,8 +225,7 @@ class Classifier:
         except (SafetensorError, ValueError):
             raise InputError("cut short, or some other file than a classifier") from None
         check_header(fields, "classifier")
-        classes, options = fields["summary"]["classes"], fields["options"]
-        shots = np.split(arrays["shots"], np.cumsum([each["shots"] for each in classes], dtype=int))
+        options = fields["options"]
         return cls(
             tuple(fields["labels"]),
             restore(fields["space"], arrays),
@@ -190,14 +234,12 @@ class Classifier:
             fields["temperature"],
             restore(fields["novelty"], arrays),
             restore(fields.get("resemblance"), arrays),
-            {
-                c["label"]: Checked(rows, c["attributes"], c["description"])
-                for c, rows in zip(classes, shots, strict=False)
-            },
+            _evidence(fields, arrays),
             arrays.get("unlabelled", arrays["shots"][:0]),
             FitOptions(**{**options, "excluded": tuple(options["excluded"])}),
             fields["summary"]["fingerprint"],
             _origin(fields, arrays),
+            restore(fields.get("shift"), arrays),
         )
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -213,6 +255,14 @@ class Classifier:
                 raise InputError("no such classifier file")
             return cls.from_bytes(Path(path).read_bytes())
 
+    def _shots(self) -> Array:
+        none = np.empty((0, self.weights.shape[1]), np.float32)
+        return np.concatenate([none, *(each.features for each in self.evidence.values())])
+
+    def _unshifted(self, logits: Array) -> Array:
+        """As if all classes were equally common. How common a class is has no bearing on what looks like it."""
+        return logits if self.shift is None else logits - self.shift.numpy()
+
     def _queries(self, features: ArrayLike) -> torch.Tensor:
         return torch.from_numpy(as_vectors(features, self.weights.shape[1]))
 
@@ -220,7 +270,9 @@ class Classifier:
         return torch.nn.functional.linear(self.space(queries), self.weights, self.bias).numpy()
 
     def _unknown(self, queries: torch.Tensor, logits: Array, rate: float) -> Array:
-        unknown = self.novelty.is_unknown(logits, rate) if self.novelty else np.zeros(len(logits), bool)
+        unknown = (
+            self.novelty.is_unknown(self._unshifted(logits), rate) if self.novelty else np.zeros(len(logits), bool)
+        )
         if self.resemblance:
             unknown |= self.resemblance.is_unknown(queries, rate * _SECOND_TEST_SHARE if self.novelty else rate)
         return unknown
@@ -228,6 +280,17 @@ class Classifier:
     def _probabilities(self, logits: Array) -> Array:
         odds = np.exp((logits - logits.max(1, keepdims=True)) / self.temperature)
         return odds / odds.sum(1, keepdims=True)
+
+
+def _evidence(fields: dict[str, Any], arrays: Mapping[str, Array]) -> dict[str, Checked]:
+    classes, thumbnails = fields["summary"]["classes"], io.BytesIO(bytes(arrays.get("thumbnails", b"")))
+    shots = np.split(arrays["shots"], np.cumsum([each["shots"] for each in classes], dtype=int))
+    examples = (Example(name, thumbnails.read(size) or None, key) for key, name, size in fields.get("examples", ()))
+    evidence = {
+        each["label"]: Checked(rows, each["attributes"], each["description"], tuple(islice(examples, len(rows))))
+        for each, rows in zip(classes, shots, strict=False)
+    }
+    return evidence if "examples" in fields else as_kept(evidence)
 
 
 def _origin(fields: dict[str, Any], arrays: Mapping[str, Array]) -> Origin:

@@ -8,7 +8,7 @@ import logging
 import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Union
 
 from data_cache.common.options import (
     AnyPath,
@@ -28,12 +28,47 @@ from hallucinator.options import DEFAULT_TEXT_MODEL, FitOn, HeadKind, MetaLearni
 
 if TYPE_CHECKING:
     from extractor.extraction.job import Tally
+    from hallucinator.classifier import Classifier
     from hallucinator.model import Model
+    from hallucinator.scoring.scores import Scores
 
 log = logging.getLogger(__name__)
 
 CacheInput = Annotated[AnyPath, Option("A cache made by extract or import.")]
 ModelOutput = Annotated[AnyPath, Option("The model folder to write.", flags=("--output", "-o"))]
+OptionalModel = Annotated[
+    Union[AnyPath, "Model", None], Option("A model folder. Default: the --backbone, with no training.")
+]
+LabelledFolder = Annotated[AnyPath, Option("Sorted photos, as class_name/photo.jpg.")]
+IncludeBase = Annotated[bool, Option("Keep the model's classes beside any new ones.", flags=("--include-base",))]
+
+
+@checked
+def score(
+    folder: LabelledFolder,
+    *,
+    model: OptionalModel = None,
+    classifier: Annotated[Union[AnyPath, "Classifier", None], Option("A saved classifier to score.")] = None,
+    examples: Annotated[AnyPath | None, Option("Or the photos to teach one by, as class_name/photo.jpg.")] = None,
+    include_base: IncludeBase = False,
+    report: Annotated[AnyPath | None, Option("Also write an HTML page with the photos.")] = None,
+    backbone: BackboneName = None,
+    bit_depth: BitDepth = None,
+    device: Device = "auto",
+    seed: Seed = 0,
+) -> "Scores":
+    """Score a classifier on sorted photos, or else cross-validate them. Returns what `score --json` prints."""
+    from hallucinator.labelling.marking import score_folder
+    from hallucinator.labelling.teaching import Loading, Sources
+
+    taught = Sources(
+        optional_path(examples),
+        saved=classifier,
+        include_base=include_base,
+        thumbnails=None if classifier else False,
+        seed=seed,
+    )
+    return score_folder(Path(folder), taught, Loading(model, backbone, bit_depth, device), optional_path(report))
 
 
 @checked

@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Sequence
+from itertools import starmap, zip_longest
 from typing import TYPE_CHECKING, Any
 
 from data_cache.cache.contents import Source
@@ -9,6 +10,7 @@ from data_cache.common.errors import InputError, MismatchError
 from data_cache.common.vectors import Array
 from extractor.backbones.presets import reads_words
 from extractor.backbones.spec import BackboneSpec
+from hallucinator.evidence import Checked, Example
 
 if TYPE_CHECKING:
     from extractor.backbones.backbone import Backbone
@@ -40,19 +42,23 @@ class Encoders:
         if self.text_model is not None or self.reads_words:
             self.embed_text(["ready"])
 
-    def backbone(self) -> "Backbone":
-        """The network that made the model's vectors."""
+    @property
+    def spec(self) -> BackboneSpec:
+        """What the backbone is, and how it takes photos."""
         if self.source.backbone is None:
             raise InputError(
                 "this model was trained on imported vectors and has no backbone; give features, not photos"
             )
+        return BackboneSpec.from_json(self.source.backbone)
+
+    def backbone(self) -> "Backbone":
+        """The network that made the model's vectors."""
         with self._lock:
             if self._backbone is None:
+                spec = self.spec
                 from extractor.backbones.backbone import Backbone
 
-                self._backbone = Backbone.load(
-                    BackboneSpec.from_json(self.source.backbone), self.source.weights, self._device
-                )
+                self._backbone = Backbone.load(spec, self.source.weights, self._device)
         return self._backbone
 
     def list_photos(self, photos: Any) -> list[Any]:
@@ -64,6 +70,17 @@ class Encoders:
     def embed_photos(self, photos: Any) -> Array:
         """(photos, width), from one photo or any iterable of them."""
         return self.backbone().embed(self.list_photos(photos))
+
+    def embed_examples(self, photos: Any, thumbnails: bool) -> Checked:
+        """Photos as a classifier keeps them: each one's vector, its file's name, and its thumbnail if wanted."""
+        from extractor.photos.sources import file_name
+        from extractor.photos.thumbnails import thumbnail
+
+        listed, small = self.list_photos(photos), list[bytes]()
+        vectors = self.backbone().embed(
+            listed, lambda pixels: small.extend(map(thumbnail, pixels if thumbnails else ()))
+        )
+        return Checked(vectors, examples=tuple(starmap(Example, zip_longest(map(file_name, listed), small))))
 
     def embed_text(self, sentences: Sequence[str]) -> Array:
         """(sentences, width)."""

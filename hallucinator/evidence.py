@@ -1,8 +1,11 @@
 """What a user knows about a class."""
 
+import hashlib
+import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -19,6 +22,10 @@ MAX_LABEL_LENGTH = 256
 MOST_UNLABELLED = 1500
 """A larger heap is thinned to this many photos, since the cost of using it grows with the cube of its size."""
 
+_LONGEST_NAME = 1024
+_LARGEST_THUMBNAIL = 2**15
+_JPEG = b"\xff\xd8\xff"
+
 
 @dataclass(frozen=True)
 class Example:
@@ -30,6 +37,16 @@ class Example:
     name: str | None = None
     thumbnail: bytes | None = field(default=None, repr=False)
     id: str | None = None
+
+    def check(self) -> None:
+        """Refuse what could not be stored, shown, or used in a URL."""
+        name, thumbnail = self.name or "", self.thumbnail or _JPEG
+        if not isinstance(name, str) or len(name) > _LONGEST_NAME or re.search("[\ud800-\udfff]", name):
+            raise InputError(f"an example's name is text of at most {_LONGEST_NAME} characters")
+        if not (isinstance(thumbnail, bytes) and thumbnail.startswith(_JPEG) and len(thumbnail) <= _LARGEST_THUMBNAIL):
+            raise InputError(f"a thumbnail is a JPEG of at most {_LARGEST_THUMBNAIL:,} bytes")
+        if self.id is not None and not re.fullmatch("[0-9a-f]{12}", str(self.id)):
+            raise InputError("an example's id is one that a classifier gave it; leave it out for a new one")
 
 
 @dataclass(frozen=True)
@@ -63,8 +80,15 @@ class Checked:
         if not self.examples:
             object.__setattr__(self, "examples", (Example(),) * len(self.features))
 
+    @property
+    def is_any(self) -> bool:
+        """Whether there is anything to know the class by."""
+        return bool(len(self.features) or self.attributes or self.description)
+
     def only(self, rows: Sequence[int]) -> "Checked":
-        """The same evidence with only these shots."""
+        """The same evidence with only these shots, given in their order."""
+        if len(rows) == len(self.features):
+            return self
         return replace(self, features=self.features[list(rows)], examples=tuple(self.examples[row] for row in rows))
 
     def joined(self, more: "Checked") -> "Checked":
@@ -75,6 +99,26 @@ class Checked:
             more.description or self.description,
             self.examples + more.examples,
         )
+
+
+def as_kept(evidence: Mapping[str, Checked], *, thumbnails: bool = True) -> dict[str, Checked]:
+    """The evidence with an id of its own on every example. The same evidence always gets the same ids."""
+    taken = {example.id for each in evidence.values() for example in each.examples}
+    seen: set[str | None] = {None}
+
+    def kept(label: str, vector: Array, example: Example) -> Example:
+        if (found := example.id) in seen:
+            digest = hashlib.sha256(label.encode() + vector[:64].tobytes())
+            while (found := digest.hexdigest()[:12]) in taken:
+                digest.update(vector.tobytes())
+            taken.add(found)
+        seen.add(found)
+        return Example(example.name, example.thumbnail if thumbnails else None, found)
+
+    return {
+        label: replace(each, examples=tuple(map(partial(kept, label), each.features, each.examples)))
+        for label, each in evidence.items()
+    }
 
 
 def thinned(items: Sequence[T]) -> list[T]:

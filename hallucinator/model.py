@@ -2,10 +2,9 @@
 
 import hashlib
 import json
-import numbers
 import os
 from collections.abc import Iterable, Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -13,6 +12,7 @@ from typing import TYPE_CHECKING, Any, Self
 from data_cache.cache.contents import Source
 from data_cache.common.bundle import read_bundle, write_bundle
 from data_cache.common.errors import InputError
+from data_cache.common.options import whole
 from data_cache.common.torch_state import own_settings
 from data_cache.common.vectors import Array
 from data_cache.sheets.attributes import Schema
@@ -20,7 +20,7 @@ from extractor.backbones.spec import BackboneChoice
 from hallucinator.classifier import Classifier, FitOptions, Origin
 from hallucinator.core.records import dump, restore
 from hallucinator.encoders import Encoders
-from hallucinator.evidence import Checked, Evidence
+from hallucinator.evidence import Checked, Evidence, as_kept
 from hallucinator.fitting import updating
 from hallucinator.fitting.building import Builder
 from hallucinator.fitting.fitter import Fitter
@@ -68,7 +68,6 @@ class Model:
         return cls(fitters, encoders, schema, manifest["card"], Path(path).resolve().name)
 
     @classmethod
-    @own_settings()
     def pretrained(
         cls,
         backbone: str | os.PathLike[str] | Classifier | None = None,
@@ -139,10 +138,11 @@ class Model:
     @cached_property
     def builder(self) -> Builder:
         """What turns evidence into classifiers and features for this model."""
-        return Builder(
-            self.fitters,
-            EvidenceReader(self.width, self.schema, self.embed, self.encoders.embed_text, self.encoders.list_photos),
+        encoders = self.encoders
+        reader = EvidenceReader(
+            self.width, self.schema, encoders.embed_examples, encoders.embed_text, encoders.list_photos
         )
+        return Builder(self.fitters, reader)
 
     def summary(self) -> dict[str, Any]:
         """What `GET /model` and `hallucinate inspect` show."""
@@ -181,14 +181,19 @@ class Model:
         seed: int = 0,
         *,
         unlabelled: Any = None,
+        frequencies: Mapping[str, float] | None = None,
+        thumbnails: bool = True,
     ) -> Classifier:
         """A classifier of these classes. Trained generators add `n_synthetic` features to each, or their own count.
 
-        `unlabelled` is a heap of unsorted photos or vectors to learn from as well.
+        unlabelled: a heap of unsorted photos or vectors to learn from as well.
+        frequencies: how common classes are, as `{"good": 0.98}`. The others share the rest.
+        thumbnails: whether the classifier keeps a small picture of each photo.
         """
-        n_synthetic = None if n_synthetic is None else _whole("n_synthetic", n_synthetic)
-        options = FitOptions(bool(include_base), n_synthetic, _whole("seed", seed))
-        return self._fit(self.builder.reader.check(evidence), self.builder.reader.heap(unlabelled), options)
+        n_synthetic = None if n_synthetic is None else whole("n_synthetic", n_synthetic)
+        options = FitOptions(bool(include_base), n_synthetic, whole("seed", seed), thumbnails=bool(thumbnails))
+        reader = self.builder.reader
+        return self._fit(reader.check(evidence, thumbnails=thumbnails), reader.heap(unlabelled), options, frequencies)
 
     @own_settings()
     def update(
@@ -197,25 +202,35 @@ class Model:
         add: Mapping[str, Evidence] | None = None,
         remove: Iterable[str] = (),
         *,
+        extend: Mapping[str, Evidence] | None = None,
+        move: Mapping[str, str] | None = None,
+        forget: Iterable[str] = (),
         unlabelled: Any = None,
+        frequencies: Mapping[str, float] | None = None,
+        thumbnails: bool | None = None,
     ) -> Classifier:
-        """A new classifier, refitted from the old one's evidence. `add` replaces the evidence of a label.
+        """A new classifier, refitted from the old one's evidence. Whatever is not given stays as it was.
 
-        `unlabelled` replaces the heap, and an empty list removes it.
+        add, extend: classes whose evidence is replaced, or joined by more. Either makes a class that is new.
+        remove: the labels of classes to drop.
+        move, forget: a new label for the example of each id, and the ids of examples to drop. A class that is left
+            with no evidence goes too.
+        unlabelled, frequencies, thumbnails: as in `fit`. An empty heap or dict removes the earlier one.
         """
         self.require_able_to_update(classifier)
-        added = self.builder.reader.check(add or {})
-        removed = [remove] if isinstance(remove, str) else list(remove or ())
-        evidence, options = updating.carry_over(classifier, self.fitters.general.base, added, removed)
-        heap = classifier.unlabelled if unlabelled is None else self.builder.reader.heap(unlabelled)
-        return self._fit(evidence | added, heap, options)
+        reader, thumbnails = self.builder.reader, classifier.options.thumbnails if thumbnails is None else thumbnails
+        added, more = (reader.check(given or {}, thumbnails=thumbnails) for given in (add, extend))
+        change = updating.Change(added, more, _strings(remove), move or {}, _strings(forget))
+        evidence, options = change.applied_to(classifier, self.fitters.general.base)
+        heap = classifier.unlabelled if unlabelled is None else reader.heap(unlabelled)
+        return self._fit(evidence, heap, replace(options, thumbnails=bool(thumbnails)), frequencies)
 
     @own_settings()
     def augment(self, evidence: Mapping[str, Evidence], n_synthetic: int = 300, seed: int = 0) -> dict[str, Array]:
         """(n_synthetic, width) backbone vectors for each class, to train any classifier on."""
-        if not evidence or _whole("n_synthetic", n_synthetic) < 1:
+        if not evidence or whole("n_synthetic", n_synthetic) < 1:
             raise InputError("give at least one class, and an n_synthetic of at least 1")
-        features = self.builder.features(self.builder.reader.check(evidence), int(n_synthetic), _whole("seed", seed))
+        features = self.builder.features(self.builder.reader.check(evidence), int(n_synthetic), whole("seed", seed))
         return dict(zip(evidence, features.values(), strict=True))
 
     def require_able_to_update(self, classifier: Classifier) -> None:
@@ -227,11 +242,13 @@ class Model:
         """Refuse a cache or classifier whose vectors are not this model's."""
         self.encoders.source.require(fingerprint, ours="the model", theirs=what)
 
-    def _fit(self, evidence: dict[str, Checked], heap: Array, options: FitOptions) -> Classifier:
-        return self.builder.classifier(evidence, heap, options, self.encoders.source.fingerprint, self.origin)
+    def _fit(
+        self, evidence: dict[str, Checked], heap: Array, options: FitOptions, frequencies: Mapping[str, float] | None
+    ) -> Classifier:
+        kept, fingerprint = as_kept(evidence, thumbnails=options.thumbnails), self.encoders.source.fingerprint
+        return self.builder.classifier(kept, heap, options, fingerprint, self.origin, frequencies)
 
 
-def _whole(name: str, value: int) -> int:
-    if not isinstance(value, numbers.Integral) or not 0 <= value < 2**63:
-        raise InputError(f"{name} must be a whole number, at least 0")
-    return int(value)
+def _strings(given: Iterable[str] | None) -> list[str]:
+    """One may stand for a list of one."""
+    return [given] if isinstance(given, str) else list(map(str, given or ()))

@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from types import NoneType, UnionType
-from typing import Annotated, Any, Literal, ParamSpec, TypeVar, Union, get_args, get_origin
+from typing import Annotated, Any, ForwardRef, Literal, ParamSpec, TypeVar, Union, get_args, get_origin
 
 from data_cache.common.errors import InputError
 
@@ -71,10 +71,17 @@ def _check(name: str, value: Any, kind: Any, option: Option) -> None:
         return
     if get_origin(kinds[0]) is Literal and value not in get_args(kinds[0]):
         raise InputError(f"{name} must be one of {', '.join(get_args(kinds[0]))}, not {value!r}")
-    if kinds[0] is str and not isinstance(value, str | os.PathLike):
+    objects = [each.__forward_arg__ for each in kinds if isinstance(each, ForwardRef)]  # May stand for their paths.
+    if kinds[0] is str and not isinstance(value, str | os.PathLike) and type(value).__name__ not in objects:
         raise InputError(f"{name} must be {'text' if kinds == (str,) else 'a name or a path'}, not {value!r}")
     if option.least is not None:
         for each in value if isinstance(value, Iterable) else [value]:
-            if not isinstance(each, numbers.Integral) or not option.least <= int(each) <= (option.most or 2**63):
-                bounds = f"from {option.least} to {option.most}" if option.most else f"at least {option.least}"
-                raise InputError(f"{name} must be a whole number, {bounds}, not {value!r}")
+            whole(name, each, option.least, option.most)
+
+
+def whole(name: str, value: Any, least: int = 0, most: int | None = None) -> int:
+    """`value` as an `int`, if it is a whole number within these bounds."""
+    if not isinstance(value, numbers.Integral) or not least <= int(value) <= (most or 2**63 - 1):
+        bounds = f"from {least} to {most}" if most else f"at least {least}"
+        raise InputError(f"{name} must be a whole number, {bounds}, not {value!r}")
+    return int(value)

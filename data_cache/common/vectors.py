@@ -60,17 +60,25 @@ def distinct(vectors: Array) -> Array:
 
 
 def distinct_rows(vectors: Array) -> Array:
-    """The number of the first of each group of equal rows. Equal allows for rounding, as between two batches.
+    """The number of the first of each group of equal rows."""
+    return np.flatnonzero(copy_groups(vectors) == np.arange(len(vectors)))
+
+
+def copy_groups(vectors: Array) -> Array:
+    """For each row, the number of the first that is equal to it. Equal allows for rounding, as between two batches.
 
     Equal rows lie side by side once all are in `content_order`, so only neighbours are compared.
     """
-    if len(vectors) < 2:
-        return np.arange(len(vectors))
-    order = content_order(vectors)
-    ranked = vectors[order]
-    steps = np.diff(ranked, axis=0)
-    is_new = np.vecdot(steps, steps) > _ROUNDING**2 * np.vecdot(ranked[1:], ranked[1:])
-    return np.sort(np.minimum.reduceat(order, np.flatnonzero(np.r_[True, is_new])))
+    groups = np.arange(len(vectors))
+    if len(vectors) > 1:
+        order = content_order(vectors)
+        ranked = vectors[order]
+        steps = np.diff(ranked, axis=0)
+        is_new = np.vecdot(steps, steps) > _ROUNDING**2 * np.vecdot(ranked[1:], ranked[1:])
+        if not is_new.all():
+            starts = np.r_[True, is_new]
+            groups[order] = np.minimum.reduceat(order, np.flatnonzero(starts))[starts.cumsum() - 1]
+    return groups
 
 
 def _fault(vector: Array) -> str:

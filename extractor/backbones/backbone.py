@@ -1,6 +1,6 @@
 """A loaded backbone: photos in, vectors out."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Self
@@ -68,8 +68,8 @@ class Backbone:
         """This backbone as caches and models record it."""
         return Source(self.spec.fingerprint, self.spec.width, asdict(self.spec), self.weights)
 
-    def embed(self, photos: Sequence[Photo]) -> Array:
-        """(photos, width). An unreadable photo is an error that names it."""
+    def embed(self, photos: Sequence[Photo], look: Callable[[Array], object] = lambda pixels: None) -> Array:
+        """(photos, width). An unreadable photo is an error that names it. `look` is shown each batch of pixels."""
         vectors = np.empty((len(photos), self.spec.width), np.float32)
         for batch in self.decode(photos):
             for row, reason in batch.faults.items():
@@ -77,6 +77,7 @@ class Backbone:
                 name = photo if isinstance(photo, str | Path) else getattr(photo, "filename", "") or f"image {row}"
                 raise InputError(f"{name}: {reason}")
             vectors[batch.rows] = self.forward(batch.pixels)
+            look(batch.pixels)
         return vectors
 
     def decode(self, photos: Sequence[Photo]) -> Iterator[batches.Decoded]:

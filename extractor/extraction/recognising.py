@@ -9,6 +9,7 @@ import numpy as np
 from data_cache.cache.contents import Index
 from data_cache.common.replacing import is_most, keeps_most_classes
 from extractor.photos.folders import PhotoFolder
+from extractor.photos.sources import digest_of
 
 _SAMPLE = 200
 
@@ -34,5 +35,5 @@ def is_cache_of(folder: PhotoFolder, index: Index) -> bool:
     paths = [folder.root / path for path in folder.paths]
     same_size = [path for path in paths if path.stat().st_size in cached]
     sample = same_size[:: 1 + len(same_size) // _SAMPLE]
-    found = [hashlib.sha256(data).digest()[:16] in cached[len(data)] for data in map(Path.read_bytes, sample)]
+    found = [digest_of(data) in cached[len(data)] for data in map(Path.read_bytes, sample)]
     return bool(found) and is_most(round(np.mean(found) * len(same_size)), min(len(paths), len(files.paths)))

@@ -1,6 +1,5 @@
 """Decoding many photos at once, keeping track of which ones failed."""
 
-import hashlib
 import os
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -15,7 +14,7 @@ from data_cache.common.errors import InputError
 from data_cache.common.vectors import Array
 from extractor.photos.decoding import decode
 from extractor.photos.preprocessing import Preprocessing
-from extractor.photos.sources import Photo, read_photo
+from extractor.photos.sources import Photo, digest_of, read_photo
 
 
 @dataclass(frozen=True)
@@ -67,7 +66,7 @@ def _attempt(steps: Preprocessing, photo: Photo) -> tuple[Array, bytes] | str:
     stop_if_cancelled()
     try:
         data = read_photo(photo)
-        return decode(data, steps), hashlib.sha256(data).digest()[:16] if isinstance(data, bytes) else b""
+        return decode(data, steps), digest_of(data) if isinstance(data, bytes) else b""
     except InputError as error:
         return str(error)
 

@@ -42,23 +42,26 @@ class PhotoFolder:
 
     def index(self, facts: ClassFacts, faults: Mapping[int, str], seed: int) -> tuple[list[int], Index]:
         """The readable photos' rows, and their index."""
-        rows = readable_rows(self.root, self.paths, faults)
+        if faults:
+            check_faults([self.root / path for path in self.paths], faults)
+        rows = [row for row in range(len(self.paths)) if row not in faults]
         classes = [self.classes[row] for row in rows]
         if lost := sorted(set(self.classes) - set(classes)):
             log.warning("Left out %s, with no readable photo", listing(lost))
         return rows, make_index(classes, facts, np.array(self.held_out)[rows], seed)
 
 
-def readable_rows(root: Path, paths: Sequence[str], faults: Mapping[int, str]) -> list[int]:
-    """List the unreadable photos, fail if they are many, and return the rows of the others."""
+def check_faults(paths: Sequence[Path], faults: Mapping[int, str]) -> None:
+    """List the unreadable photos, and fail if they are many."""
+    if len(faults) == len(paths) == 1:
+        raise InputError(f"{paths[0]}: {faults[0]}")
     for row, fault in sorted(faults.items()):
-        log.warning("Skipped %s: %s", root / paths[row], fault)
+        log.warning("Skipped %s: %s", paths[row], fault)
     if len(faults) > max(_TOLERATED_FAULTS, _TOLERATED_SHARE * len(paths)) or len(faults) == len(paths):
         row = min(faults)
         raise InputError(
-            f"{len(faults)} of the {len(paths)} photos in {root} are unreadable, such as {paths[row]}: {faults[row]}"
+            f"{len(faults)} of the {len(paths)} photos are unreadable, such as {paths[row]}: {faults[row]}"
         )
-    return [row for row in range(len(paths)) if row not in faults]
 
 
 def find_photos(root: Path, *, in_classes: bool) -> list[str]:

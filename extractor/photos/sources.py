@@ -1,5 +1,6 @@
 """The forms in which a caller may give a photo."""
 
+import hashlib
 import os
 import threading
 from collections.abc import Iterable
@@ -54,6 +55,18 @@ def photo_list(given: Iterable[Photo] | Photo) -> list[Photo]:
     else:
         single = isinstance(photos, str | bytes | bytearray) or hasattr(photos, "read")
     return [photos] if single or not isinstance(photos, Iterable) else list(photos)
+
+
+def digest_of(data: bytes) -> bytes:
+    """Sixteen bytes that stand for a file's contents."""
+    return hashlib.sha256(data).digest()[:16]
+
+
+def file_name(photo: Photo) -> str | None:
+    """The name of the photo's file without its folder, if it has one."""
+    path = photo if isinstance(photo, str | os.PathLike) else getattr(photo, "name", getattr(photo, "filename", None))
+    name = Path(path).name if isinstance(path, str | os.PathLike) else ""
+    return name.encode(errors="replace").decode()[:255] or None
 
 
 def _is_array(photo: object) -> bool:

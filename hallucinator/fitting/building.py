@@ -12,11 +12,14 @@ from data_cache.common.errors import InputError, listing
 from data_cache.common.names import canonical, loose
 from data_cache.common.vectors import Array
 from hallucinator.classifier import Classifier, FitOptions, Origin
+from hallucinator.core.base_classes import BASE_LOG_ODDS
 from hallucinator.core.novelty import Novelty, Resemblance
 from hallucinator.core.support import Support
 from hallucinator.evidence import Checked
+from hallucinator.fitting.calibration import protected, traits
 from hallucinator.fitting.fitter import Fitter
 from hallucinator.fitting.fitters import Fitters
+from hallucinator.fitting.frequencies import checked_shares, weighed
 from hallucinator.fitting.reading import EvidenceReader
 from hallucinator.fitting.unlabelled.refining import refined
 
@@ -32,12 +35,26 @@ class Builder:
 
     @torch.inference_mode()
     def classifier(
-        self, evidence: Mapping[str, Checked], heap: Array, options: FitOptions, fingerprint: str, origin: Origin
+        self,
+        evidence: Mapping[str, Checked],
+        heap: Array,
+        options: FitOptions,
+        fingerprint: str,
+        origin: Origin,
+        frequencies: Mapping[str, float] | None = None,
     ) -> Classifier:
-        """Base classes come first, and evidence under one of their labels is added to it."""
+        """Base classes come first, and evidence under one of their labels is added to it.
+
+        `frequencies` are a user's, which replace those in `options`.
+        """
         fitter = self.fitter_for(evidence, include_base=options.include_base)
         labels, support = self.episode(fitter, evidence, options)
         _warn_of_near_misses(labels, int(support.is_base.sum()))
+        if frequencies is not None:
+            options = replace(options, frequencies=checked_shares(frequencies, labels) or None)
+        elif options.frequencies:
+            shares = {label: options.frequencies[label] for label in labels if label in options.frequencies}
+            options = replace(options, frequencies=shares or None)
         all_real = support.counts.all() and not support.is_base.any()
         if options.n_synthetic == 0 and fitter.recipe.n_synthetic and not all_real:
             raise InputError("n_synthetic is 0, but base classes and classes without photos need synthetic features")
@@ -50,7 +67,8 @@ class Builder:
         resemblance = fitter.recipe.resemblance(support) or self._screen(evidence, options)
         head = (fitter.recipe.space, weights, bias, temperature)
         first = Classifier(tuple(labels), *head, novelty, resemblance, evidence, heap, options, fingerprint, origin)
-        return refined(first, support, fitter.recipe.gains(support)[0]) if len(heap) else first
+        best = refined(first, support, fitter.recipe.gains(support)[0]) if len(heap) else first
+        return weighed(best, BASE_LOG_ODDS * protected(traits(support))) if options.frequencies else best
 
     def features(self, evidence: Mapping[str, Checked], n: int, seed: int) -> dict[str, Array]:
         """Synthetic vectors, scaled to the mean length of the class's shots, or of the base rows if it has none."""

@@ -1,7 +1,7 @@
 """Checking a user's evidence against what a model can use, and turning it into tensors."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,7 @@ from data_cache.common.vectors import Array, as_vectors, content_order, distinct
 from data_cache.sheets.attributes import Schema
 from hallucinator.core.space import Space
 from hallucinator.core.support import ATTRIBUTES, DESCRIPTIONS, Semantics, Support
-from hallucinator.evidence import Checked, Evidence, check_labels, thinned
+from hallucinator.evidence import Checked, Evidence, Example, check_labels, thinned
 
 
 @dataclass(frozen=True)
@@ -22,35 +22,44 @@ class EvidenceReader:
 
     width: int
     schema: Schema | None
-    embed_photos: Callable[[Any], Array]
+    embed_photos: Callable[[Any, bool], Checked]
     embed_text: Callable[[list[str]], Array]
     list_photos: Callable[[Any], list[Any]]
 
-    def check(self, evidence: Mapping[str, Evidence]) -> dict[str, Checked]:
-        """Validate each class's evidence and embed its photos. Labels come out in Unicode's composed form."""
+    def check(
+        self, evidence: Mapping[str, Evidence], *, thumbnails: bool = False, copies: bool = False
+    ) -> dict[str, Checked]:
+        """Validate each class's evidence and embed its photos. Labels come out in Unicode's composed form.
+
+        A shot that is given twice is kept once, unless `copies` are wanted.
+        """
         if not isinstance(evidence, Mapping):
             raise InputError("evidence goes in a dict, by label")
         check_labels(evidence)
         checked = {}
         for label, given in evidence.items():
             with blaming(f"class {quote(label)}"):
-                checked[canonical(str(label))] = without_copies(self._check_one(given))
+                one = self._check_one(given, thumbnails)
+            checked[canonical(str(label))] = one if copies else without_copies(one)
         return checked
 
     def heap(self, given: Any) -> Array:
         """Unlabelled photos, vectors, or an `Evidence` of both, as distinct vectors and no more than are used."""
-        rows = [np.empty((0, self.width), np.float32)]
-        if given is None:
-            return rows[0]
         if not isinstance(given, Evidence):
             given = Evidence(features=given) if _looks_like_vectors(given) else Evidence(images=given)
         with blaming("unlabelled"):
-            if (features := _unless_empty(given.features)) is not None:
-                rows.append(as_vectors(features, self.width))
-            if (images := _unless_empty(given.images)) is not None:
-                rows.append(self.embed_photos(thinned(self.list_photos(images))))
-        vectors = np.concatenate(rows) if len(rows) != 2 else rows[1]
-        return distinct(vectors[thinned(content_order(vectors).tolist())])
+            photos = None if _unless_empty(given.images) is None else thinned(self.list_photos(given.images))
+            vectors = self.shots(Evidence(photos, given.features)).features
+        return distinct(vectors[thinned(content_order(vectors).tolist())]) if len(vectors) else vectors
+
+    def shots(self, given: Evidence, *, thumbnails: bool = False) -> Checked:
+        """The vectors and then the photos of any evidence, as a new array."""
+        shots = Checked(np.empty((0, self.width), np.float32))
+        if (features := _unless_empty(given.features)) is not None:
+            shots = shots.joined(Checked(as_vectors(features, self.width)))
+        if (images := _unless_empty(given.images)) is not None:
+            shots = shots.joined(self.embed_photos(images, thumbnails))
+        return _described(shots, given.examples) if given.examples else shots
 
     def support(self, evidence: Mapping[str, Checked], space: Space) -> Support:
         """A single episode, in `space`."""
@@ -72,6 +81,18 @@ class EvidenceReader:
             semantics[DESCRIPTIONS] = Semantics.of([each.description for each in evidence.values()], self.embed_text)
         return semantics
 
+    def _check_one(self, given: Evidence, thumbnails: bool) -> Checked:
+        if not isinstance(given, Evidence):
+            raise InputError(f"expected an Evidence, not {type(given).__name__}")
+        if not isinstance(given.description, str | None):
+            raise InputError("a description must be text")
+        row, description = _unless_empty(given.attributes), " ".join((given.description or "").split()) or None
+        attributes = None if row is None else self._require_schema().by_name(row)
+        checked = replace(self.shots(given, thumbnails=thumbnails), attributes=attributes, description=description)
+        if not checked.is_any:
+            raise InputError("there is no evidence; give images, features, attributes or a description")
+        return checked
+
     def _require_schema(self) -> Schema:
         if self.schema is None:
             raise InputError(
@@ -85,23 +106,6 @@ class EvidenceReader:
             schema = self._require_schema()
             return schema.encode(schema.by_name(evidence.attributes or {}))
 
-    def _check_one(self, given: Evidence) -> Checked:
-        if not isinstance(given, Evidence):
-            raise InputError(f"expected an Evidence, not {type(given).__name__}")
-        if not isinstance(given.description, str | None):
-            raise InputError("a description must be text")
-        attributes, shots = None, [np.empty((0, self.width), np.float32)]
-        if (row := _unless_empty(given.attributes)) is not None:
-            attributes = self._require_schema().by_name(row)
-        if (features := _unless_empty(given.features)) is not None:
-            shots.append(as_vectors(features, self.width))
-        if (images := _unless_empty(given.images)) is not None:
-            shots.append(self.embed_photos(images))
-        checked = Checked(np.concatenate(shots), attributes, " ".join((given.description or "").split()) or None)
-        if not (len(checked.features) or checked.attributes or checked.description):
-            raise InputError("there is no evidence; give images, features, attributes or a description")
-        return checked
-
 
 def without_copies(evidence: Checked) -> Checked:
     """The evidence with each shot once. Copies would make a class look far tighter than it is."""
@@ -109,6 +113,19 @@ def without_copies(evidence: Checked) -> Checked:
         evidence = evidence.only(rows.tolist())
     evidence.features.flags.writeable = False
     return evidence
+
+
+def _described(shots: Checked, told: Sequence[Example]) -> Checked:
+    """What the user says of each shot comes before what its photo shows."""
+    if not isinstance(told, Sequence) or not all(isinstance(example, Example) for example in told):
+        raise InputError("examples must be a list of Example")
+    if len(told) != len(shots.examples):
+        raise InputError(f"there are {len(told)} examples for {len(shots.examples)} shots; give one for each")
+    for example in told:
+        example.check()
+    pairs = zip(told, shots.examples, strict=True)
+    examples = (Example(said.name or own.name, said.thumbnail or own.thumbnail, said.id) for said, own in pairs)
+    return replace(shots, examples=tuple(examples))
 
 
 def _looks_like_vectors(given: Any) -> bool:

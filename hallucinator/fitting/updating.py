@@ -1,13 +1,14 @@
 """Changing a classifier: whether a model may refit it, and what outlives the change."""
 
-from collections.abc import Collection
-from dataclasses import replace
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
 
 from data_cache.common.errors import InputError, MismatchError, listing
 from data_cache.common.names import canonical
 from hallucinator.classifier import Classifier, FitOptions, Origin
 from hallucinator.core.base_classes import Base
-from hallucinator.evidence import Checked
+from hallucinator.evidence import Checked, check_labels
+from hallucinator.fitting import examples
 from hallucinator.fitting.reading import EvidenceReader, without_copies
 
 
@@ -26,24 +27,46 @@ def require_suitable_model(classifier: Classifier, model: Origin, reader: Eviden
         raise MismatchError(f"the classifier needs {needed}, as this one cannot use its evidence: {error}") from None
 
 
-def carry_over(
-    classifier: Classifier, base_classes: Base | None, added: Collection[str], removed: Collection[str]
-) -> tuple[dict[str, Checked], FitOptions]:
-    """The evidence and options that are left when classes are removed, and then others added.
+@dataclass(frozen=True)
+class Change:
+    """What `Model.update` was asked to do to the classes, with the new evidence checked."""
 
-    A base class that a retrained model no longer has lives on as one vector, the most typical of it.
-    """
-    labels, gone = list(map(canonical, classifier.labels)), {canonical(str(label)) for label in removed}
-    if absent := gone - set(labels):
-        raise InputError(f"the classifier has no class {listing(sorted(absent))}")
-    if both := gone & set(added):
-        raise InputError(f"{listing(sorted(both))} is both added and removed; do one or the other")
-    base = set(map(canonical, base_classes.names if base_classes else ()))
+    added: Mapping[str, Checked]
+    extended: Mapping[str, Checked]
+    removed: Collection[str]
+    moved: Mapping[str, str]
+    forgotten: Collection[str]
+
+    def applied_to(self, classifier: Classifier, base: Base | None) -> tuple[dict[str, Checked], FitOptions]:
+        """The evidence and the options to fit on."""
+        moves, gone = self._moves(), set(map(canonical, self.removed))
+        if absent := gone - set(map(canonical, classifier.labels)):
+            raise InputError(f"the classifier has no class {listing(sorted(absent))}")
+        taught = {*self.added, *self.extended, *filter(None, moves.values())}
+        if both := gone & taught:
+            raise InputError(f"{listing(sorted(both))} is both added and removed; do one or the other")
+        base_names = set(map(canonical, base.names if base else ()))
+        evidence = examples.rearranged(_evidence_of(classifier, base_names, base.length if base else 1), moves)
+        evidence = examples.extended(evidence | dict(self.added), self.extended)
+        excluded = (set(classifier.options.excluded) - taught) | (gone & base_names)
+        kept = {label: each for label, each in evidence.items() if each.is_any and label not in gone}
+        return kept, replace(classifier.options, excluded=tuple(sorted(excluded)))
+
+    def _moves(self) -> dict[str, str | None]:
+        if not isinstance(self.moved, Mapping):
+            raise InputError("move is a dict from an example's id to its new label")
+        for label in self.moved.values():
+            check_labels([label])
+        if both := self.moved.keys() & set(self.forgotten):
+            raise InputError(f"example {listing(sorted(both))} is both moved and forgotten; do one or the other")
+        return {key: canonical(label) for key, label in self.moved.items()} | dict.fromkeys(self.forgotten)
+
+
+def _evidence_of(classifier: Classifier, base_names: Collection[str], length: float) -> dict[str, Checked]:
+    """A base class that a retrained model no longer has lives on as one vector, the most typical of it."""
+    labels = list(map(canonical, classifier.labels))
     evidence = {canonical(label): without_copies(each) for label, each in classifier.evidence.items()}
-    accounted = gone | evidence.keys() | base
-    if orphans := [column for column, label in enumerate(labels) if label not in accounted]:
-        vectors = classifier.typical_vectors(orphans) * (base_classes.length if base_classes else 1)
+    if orphans := [column for column, label in enumerate(labels) if label not in evidence and label not in base_names]:
+        vectors = classifier.typical_vectors(orphans) * length
         evidence |= {labels[column]: Checked(vector[None]) for column, vector in zip(orphans, vectors, strict=True)}
-    excluded = (set(classifier.options.excluded) - set(added)) | (gone & base)
-    kept = {label: each for label, each in evidence.items() if label not in gone}
-    return kept, replace(classifier.options, excluded=tuple(sorted(excluded)))
+    return evidence

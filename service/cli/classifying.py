@@ -1,19 +1,22 @@
-"""`classify`: label photos, printing each answer as soon as it is known."""
+"""The commands of the working loop: `classify`, `score` and `examples`."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
+import hallucinator
+from data_cache.common.errors import InputError, quote
 from data_cache.common.names import printable
 from data_cache.common.options import AttributeSheet, DescriptionSheet, Device, Option, Overwrite, Seed, optional_path
 from extractor.options import BackboneName, BitDepth
-from service.cli.signatures import AsJson
+from hallucinator.commands import IncludeBase, LabelledFolder, OptionalModel
+from service.cli.signatures import AsJson, with_options_of
 
 if TYPE_CHECKING:
-    from hallucinator.classifier import Prediction
+    from hallucinator.labelling.heap import Answer, Heap
 
-OptionalModel = Annotated[Path | None, Option("A model folder. Default: the --backbone, with no training.")]
+SavedClassifier = Annotated[Path, Option("A saved classifier.")]
 
 
 def classify(
@@ -24,11 +27,14 @@ def classify(
     unlabelled: Annotated[Path | None, Option("A folder of unsorted photos to learn from as well.")] = None,
     attributes: AttributeSheet = None,
     descriptions: DescriptionSheet = None,
-    include_base: Annotated[
-        bool, Option("Keep the model's classes beside the new ones.", flags=("--include-base",))
-    ] = False,
+    include_base: IncludeBase = False,
+    frequencies: Annotated[str | None, Option("How common classes are, as good=98%,cracked=1%.")] = None,
     classifier: Annotated[Path | None, Option("A saved classifier, to which any new evidence is added.")] = None,
     save: Annotated[Path | None, Option("Save the classifier to this file.")] = None,
+    thumbnails: Annotated[bool | None, Option("Whether a saved classifier holds them. Default: it does.")] = None,
+    csv: Annotated[Path | None, Option("Also write the answers to this file, for a spreadsheet.")] = None,
+    sort_into: Annotated[Path | None, Option("Also copy each photo into a folder for its class, here.")] = None,
+    to_label: Annotated[int | None, Option("Show only this many photos: those most worth labelling.", least=1)] = None,
     overwrite: Overwrite = False,
     top_k: Annotated[int, Option("How many classes --json ranks.", least=1)] = 5,
     false_reject_rate: Annotated[float, Option("The share of known photos to call unknown.")] = 0.05,
@@ -39,37 +45,94 @@ def classify(
     seed: Seed = 0,
 ) -> None:
     """Label photos: among new classes if any are given, else among the model's own."""
-    from hallucinator import labelling
+    from hallucinator.labelling import heap, saving, sheet, sorting, teaching
 
-    sources = labelling.Sources(
+    paths = heap.photos_in(photos)
+    if csv is not None:
+        sheet.check_sheet_target(csv, overwrite=overwrite)
+    sources = teaching.Sources(
         examples,
         optional_path(attributes),
         optional_path(descriptions),
         classifier,
         include_base,
         None if overwrite else save,
-        [name.strip() for name in names.split(",") if name.strip()],
+        _listed(names),
         unlabelled,
+        None if frequencies is None else dict(map(_share, _listed(frequencies))),
+        thumbnails if save or classifier else False,
+        seed,
     )
-    loaded, fitted = labelling.classifier_from(sources, model, backbone, bit_depth, device, seed)
+    loaded, fitted = teaching.classifier_from(sources, teaching.Loading(model, backbone, bit_depth, device))
     if save is not None:
-        labelling.save_without_loss(fitted, save, overwrite=overwrite)
-    answers = labelling.label_photos(loaded, fitted, photos, top_k, false_reject_rate)
-    if as_json:
-        _print_json(answers)
-    else:
-        for path, found in answers:
-            doubt = ", but unknown" if found["unknown"] else ""
-            print(printable(f"{path}: {found['label']} ({found['probability']:.0%}{doubt})"), flush=True)
+        saving.save_without_loss(fitted, save, overwrite=overwrite)
+    sorter = sorting.Sorter(sort_into, fitted.labels) if sort_into else None
+    work = heap.Heap(loaded, fitted, sorter.without_sorted(paths) if sorter else paths, keep_vectors=bool(to_label))
+    (_print_json if as_json else _print_lines)(work, work.label(top_k, false_reject_rate), to_label)
+    if csv is not None and work.answers:
+        sheet.write_sheet(csv, work.answers)
+    if sorter is not None:
+        sorter.sort(work.answers)
+    work.report_unreadable()
 
 
-def _print_json(answers: "Iterator[tuple[Path, Prediction]]") -> None:
+@with_options_of(hallucinator.score)
+def score(folder: LabelledFolder, as_json: AsJson = False, **options: Any) -> None:
+    """Say how accurate a classifier is on sorted photos, or how well a folder's own classes can be told apart."""
+    from hallucinator.scoring.text import as_text
+
+    scores = hallucinator.score(folder, **options)
+    print(json.dumps(scores, indent=2) if as_json else as_text(scores))
+
+
+def examples(
+    classifier: SavedClassifier,
+    move: Annotated[list[str] | None, Option("Give an example another label, as ID=LABEL. Repeatable.")] = None,
+    forget: Annotated[list[str] | None, Option("Remove the example of this id. Repeatable.")] = None,
+    model: OptionalModel = None,
+    backbone: BackboneName = None,
+    as_json: AsJson = False,
+) -> None:
+    """List the photos that a saved classifier was taught by, after moving or removing any."""
+    from hallucinator.labelling.teaching import Loading
+
+    saved = hallucinator.Classifier.load(classifier)
+    if move or forget:
+        moves = {key: label for key, _, label in (each.partition("=") for each in move or ())}
+        saved = Loading(model, backbone).model(saved.fingerprint).update(saved, move=moves, forget=forget or ())
+        saved.save(classifier)
+    listed = [{"id": each["id"], "label": each["label"], "name": each["name"]} for each in saved.examples()]
+    lines = (printable("  ".join(filter(None, each.values()))) for each in listed)
+    print(json.dumps({"examples": listed}, indent=2) if as_json else "\n".join(lines))
+
+
+def _listed(text: str) -> Sequence[str]:
+    return [item.strip() for item in text.split(",") if item.strip()]
+
+
+def _share(item: str) -> tuple[str, float]:
+    label, _, number = item.rpartition("=")
+    try:
+        return label.strip(), float(number.removesuffix("%")) / (100 if number.endswith("%") else 1)
+    except ValueError:
+        raise InputError(f"--frequencies are written as good=98%,cracked=1%, unlike {quote(item)}") from None
+
+
+def _print_lines(heap: "Heap", answers: "Iterable[Answer]", to_label: int | None) -> None:
+    for path, found in heap.to_label(to_label) if to_label and list(answers) else answers:
+        doubt = ", but unknown" if found["unknown"] else ""
+        print(printable(f"{path}: {found['label']} ({found['probability']:.0%}{doubt})"), flush=True)
+
+
+def _print_json(heap: "Heap", answers: "Iterable[Answer]", to_label: int | None) -> None:
     """One JSON object with a prediction on each line. It is closed even if an error cuts the list short."""
-    started = False
+    started, more = False, ""
     try:
         for path, found in answers:
             print(",\n" if started else '{"predictions": [\n', json.dumps({"path": str(path), **found}), end="")
             started = True
+        if to_label:
+            more = ', "to_label": ' + json.dumps([str(path) for path, _ in heap.to_label(to_label)])
     finally:
         if started:
-            print("\n]}")
+            print(f"\n]{more}}}")

@@ -23,6 +23,8 @@ app = Typer(
 )
 for command in (
     classifying.classify,
+    classifying.score,
+    classifying.examples,
     serving.serve,
     training.build,
     data.extract,

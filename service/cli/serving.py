@@ -6,8 +6,8 @@ from typing import Annotated
 
 from data_cache.common.options import Device, Option
 from extractor.options import BackboneName, BitDepth
+from hallucinator.commands import OptionalModel
 from service.cli import training
-from service.cli.classifying import OptionalModel
 
 Port = Annotated[int, Option("0 takes any free port.", least=0, most=65535)]
 
@@ -30,10 +30,10 @@ def serve(
     from service.http import server
 
     listener = server.Listener.claim(host, port, allow_no_key=allow_no_key, hosts=allow_host or ())
-    from hallucinator.labelling import open_model
+    from hallucinator.labelling.teaching import Loading
 
     earlier = None if model or backbone else server.usual_backbone(store)
-    server.serve(open_model(model, backbone, bit_depth, device, earlier), store, listener, queue)
+    server.serve(Loading(model, backbone, bit_depth, device).model(earlier), store, listener, queue)
 
 
 def demo(

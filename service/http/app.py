@@ -19,13 +19,15 @@ from data_cache.common.errors import InputError, MismatchError
 from hallucinator.model import Model
 from service.http import openapi
 from service.http.conditions import ConditionError
+from service.http.editing import Editing
 from service.http.guard import Guard
 from service.http.observing import Observer
 from service.http.operations import Operations
 from service.http.replies import error_reply, json_reply
 from service.http.routes import add_routes
-from service.http.schemas import Error
+from service.http.reply_shapes import Error
 from service.http.store import NotFoundError, Store
+from service.http.stored_routes import add_stored_routes
 from service.http.workers import Workers
 
 _STATIC = Path(__file__).with_name("static")
@@ -54,7 +56,9 @@ def create_app(
         redirect_slashes=False,
         responses={"4XX": {"model": Error}, 503: {"model": Error}},
     )
-    add_routes(app, Operations(model, store), workers)
+    app.state.workers = workers
+    add_routes(app, operations := Operations(model, store))
+    add_stored_routes(app, Editing(operations))
 
     @app.get("/healthz")
     async def healthz() -> Response:

@@ -1,12 +1,15 @@
 """A request's body, JSON or multipart, as a validated request. Parsing is compute, so it runs in the pool."""
 
+import io
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
+import numpy as np
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from data_cache.common.errors import InputError, blaming, quote
+from data_cache.common.errors import InputError, blaming, first_line, quote
+from data_cache.common.vectors import Array
 from service.http import limits
 from service.http.parsing import Text, parse_json
 from service.http.schemas import Strict
@@ -14,13 +17,14 @@ from service.http.schemas import Strict
 R = TypeVar("R", bound=Strict)
 
 _SMALL_BYTES = 2**16
-_JSON_FIELDS = ("classes", "features", "attributes", "queries", "unlabelled")
+_JSON_FIELDS = ("classes", "features", "attributes", "queries", "unlabelled", "frequencies", "examples")
 _REASONS = {"extra_forbidden": "no such field; see /docs", "model_type": "Input should be an object"}
 
 
 class Upload(bytes):
-    """A multipart file, which errors call by its `filename`."""
+    """A multipart file. `name` is as it was sent, and `filename` is what errors call it."""
 
+    name: str | None
     filename: str
 
 
@@ -69,20 +73,38 @@ def _from_form(parts: list[tuple[str, str | Upload]], shape: type[Strict]) -> di
         fields[name] = _json_field(name, value) if name in _JSON_FIELDS else value
     if isinstance(told := fields.get("classes"), list):
         limits.check_product(limits.MAX_CLASSES, classes=len(told))
+    n_vectors = 0
     try:
         for name, uploads in files.items():
             if name == "queries" or (name == "unlabelled" and name in shape.model_fields):
                 owner = fields.setdefault(name, {})
-            elif "images" in shape.model_fields:
+            elif "classes" not in shape.model_fields:
                 owner = fields
             else:
                 classes = fields.setdefault("classes", [])
                 if (owner := next((each for each in classes if each["label"] == name), {})) == {}:
                     classes.append(owner := {"label": name})
-            owner.setdefault("images", []).extend(uploads)
+            if arrays := [_vectors(each) for each in uploads if each.startswith(np.lib.format.MAGIC_PREFIX)]:
+                if "features" in owner or len(arrays) > 1:
+                    raise InputError(f"{quote(name)} is given vectors twice; send them as one .npy file")
+                owner["features"] = arrays[0]
+                limits.check_product(limits.MAX_VECTORS, vectors=(n_vectors := n_vectors + len(arrays[0])))
+            if photos := [each for each in uploads if not each.startswith(np.lib.format.MAGIC_PREFIX)]:
+                owner.setdefault("images", []).extend(photos)
     except (TypeError, KeyError, AttributeError):
         raise InputError("the form's classes or queries field is not shaped as in a JSON request") from None
     return fields
+
+
+def _vectors(file: Upload) -> Array:
+    """The rows of a .npy file."""
+    try:
+        array = np.load(io.BytesIO(file))
+    except Exception as error:  # A bad header fails in Python's own parser, in many ways.
+        raise InputError(f"{file.filename}: not a readable .npy file ({first_line(error)})") from None
+    if array.dtype.kind != "f" or array.ndim not in (1, 2) or not array.size:
+        raise InputError(f"{file.filename}: a .npy file must hold floats, one vector a row")
+    return np.atleast_2d(array)
 
 
 def _json_field(name: str, text: str) -> Any:

@@ -12,10 +12,20 @@ from pydantic import BaseModel
 from pydantic.json_schema import models_json_schema
 
 from hallucinator.model import Model
-from service.http.schemas import AugmentRequest, ClassEvidence, ClassifyRequest, FitRequest, Photos, PlotRequest
+from service.http import schemas
 
 _REFERENCE = "#/components/schemas/{model}"
-_SHAPES: tuple[type[BaseModel], ...] = (AugmentRequest, ClassEvidence, ClassifyRequest, FitRequest, Photos, PlotRequest)
+_SHAPES: tuple[type[BaseModel], ...] = (
+    schemas.Amendment,
+    schemas.AugmentRequest,
+    schemas.ClassEvidence,
+    schemas.ClassifyRequest,
+    schemas.Move,
+    schemas.Photos,
+    schemas.PlotRequest,
+    schemas.ScoreRequest,
+    schemas.StoreRequest,
+)
 _FILES = {"type": "array", "items": {"type": "string", "format": "binary"}}
 
 
@@ -54,10 +64,14 @@ def document(app: FastAPI, model: Model, *, keyed: bool) -> dict[str, Any]:
 
 def _examples(model: Model, keyed: bool) -> dict[str, dict[str, Any]]:
     random, accepts = np.random.default_rng(0), model.summary()["accepts"]
+
+    def vectors(count: int) -> list[list[float]]:
+        return random.random((count, model.width)).round(1).tolist()
+
     pairs: dict[str, list[dict[str, Any]]] = {}
     if "images" in accepts:
         pairs["photos"] = [{"images": [_swatch(colour)]} for colour in ("sienna", "steelblue")]
-    pairs["vectors"] = [{"features": random.random((1, model.width)).round(1).tolist()} for _ in range(2)]
+    pairs["vectors"] = [{"features": vectors(1)} for _ in range(2)]
     query = next(iter(pairs.values()))[0]
     if model.schema is not None and not keyed:
         columns = model.schema.columns.items()
@@ -74,7 +88,12 @@ def _examples(model: Model, keyed: bool) -> dict[str, dict[str, Any]]:
         "AugmentRequest": {name: {**each, "n_synthetic": 4} for name, each in classes.items()},
         "ClassifyRequest": {name: {**each, "queries": query} for name, each in classes.items()},
         "ClassEvidence": {name: one for name, (one, _) in pairs.items()},
-        "FitRequest": classes,
+        "StoreRequest": classes,
+        "ScoreRequest": {
+            "vectors": {"classes": [{"label": label, "features": vectors(3)} for label in ("wren", "jay")]}
+        },
+        "Amendment": {"frequencies": {"frequencies": {"wren": 0.9}}},
+        "Move": {"label": {"label": "jay"}},
         "PlotRequest": classes,
         "Photos": {"photos": query} if "images" in query else {},
     }

@@ -65,6 +65,6 @@ class _Form(MultiPartParser):
                 parts.append((name, value))
             else:
                 parts.append((name, upload := Upload(await value.read())))
-                upload.filename = quote(value.filename or name)
+                upload.name, upload.filename = value.filename, quote(value.filename or name)
                 await value.close()
         return parts

@@ -1,5 +1,6 @@
 """Encoding replies. A large one is encoded while it is sent, so it is never whole in memory and holds up nobody."""
 
+import base64
 import io
 import zipfile
 from collections.abc import Iterable, Iterator, Mapping
@@ -25,6 +26,11 @@ def json_reply(content: Any, status: int = 200, headers: Mapping[str, str] | Non
     if len(first := next(pieces)) < _PIECE_BYTES:
         return Response(first, status, headers, _JSON)
     return StreamingResponse(chain([first], pieces), status, headers, _JSON)
+
+
+def jpeg_url(data: bytes | None) -> str | None:
+    """A thumbnail as text that an `<img>` shows, and that a request takes back."""
+    return f"data:image/jpeg;base64,{base64.b64encode(data).decode()}" if data else None
 
 
 def error_reply(status: int, detail: str, headers: Mapping[str, str] | None = None) -> Response:

@@ -1,4 +1,4 @@
-"""The shapes of requests and replies. What the values mean is checked by the library, as for any caller."""
+"""The shapes of requests. What the values mean is checked by the library, as for any caller."""
 
 import binascii
 import re
@@ -25,7 +25,6 @@ from data_cache.common.cancelling import stop_if_cancelled
 from data_cache.common.errors import quote
 from data_cache.common.names import canonical
 from data_cache.common.vectors import Array
-from hallucinator.classifier import Prediction
 from hallucinator.evidence import MAX_LABEL_LENGTH
 from service.http import limits
 from service.http.parsing import UnreadVectors
@@ -56,6 +55,8 @@ def _vector(row: object) -> Array:
 
 def _vectors(value: object) -> list[Array]:
     """A list of vectors, or one vector alone."""
+    if isinstance(value, np.ndarray):
+        return list(value)
     if isinstance(value, UnreadVectors):
         return _ROWS.validate_python(value.rows)
     alone = isinstance(value, list) and value and not isinstance(value[0], list)
@@ -80,6 +81,12 @@ def _cell(name: str, cell: object) -> object:
     return float(cell) if type(cell) is int and abs(cell) < sys.float_info.max else cell  # As in a sheet.
 
 
+def _frequencies(given: object) -> object:
+    if isinstance(given, dict):
+        limits.check_product(limits.MAX_CLASSES, frequencies=len(given))
+    return given
+
+
 Cell = float | bool | str
 _NUMBERS: TypeAdapter[list[float]] = TypeAdapter(Annotated[list[StrictFloat], Field(fail_fast=True)])
 _ROWS: TypeAdapter[list[Array]] = TypeAdapter(
@@ -94,6 +101,11 @@ Attributes = Annotated[Any, PlainValidator(_attributes, json_schema_input_type=d
 # The length is checked again after `canonical`, which joins up to four characters into one.
 Name = Annotated[str, Field(max_length=4 * limits.MAX_NAME), AfterValidator(canonical)]
 Label = Annotated[str, Field(min_length=1, max_length=MAX_LABEL_LENGTH)]
+Frequencies = Annotated[
+    Any,
+    PlainValidator(_frequencies, json_schema_input_type=dict[str, float]),
+    Field(description="How common classes are, as shares of one. Those left out share the rest."),
+]
 Seed = Annotated[int, Field(ge=0, lt=2**53, description="The same seed gives the same answer.")]
 
 
@@ -127,6 +139,7 @@ class Photos(Strict):
     """Photos to embed."""
 
     images: PhotoList = Field(min_length=1)
+    thumbnails: bool = Field(default=False, description="Also return a small JPEG of each.")
 
 
 class Samples(Strict):
@@ -140,12 +153,23 @@ class Samples(Strict):
         return len(self.images or []) + len(self.features or [])
 
 
+class ShotDetails(Strict):
+    """What a stored classifier keeps of a shot besides its vector."""
+
+    name: str | None = Field(default=None, description="Its file's name.")
+    thumbnail: Photo | None = Field(default=None, description="A small JPEG.")
+    id: str | None = Field(default=None, description="The id that it had, if it is from a stored classifier.")
+
+
 class ClassEvidence(Samples):
     """What is known about a class. All that is given counts."""
 
     label: Label | None = None
     attributes: Attributes | None = Field(default=None, description="Raw values, by name or in sheet order.")
     description: str | None = Field(default=None, max_length=limits.MAX_DESCRIPTION)
+    examples: Annotated[list[ShotDetails], Field(max_length=limits.MAX_SHOTS, fail_fast=True)] | None = Field(
+        default=None, description="One for each shot, vectors first."
+    )
 
     @model_validator(mode="after")
     def _few_shots(self) -> Self:
@@ -178,6 +202,49 @@ class FitRequest(Strict):
     )
     seed: Seed = 0
     unlabelled: Samples | None = Field(default=None, description="Unsorted photos or vectors to learn from as well.")
+    frequencies: Frequencies = None
+
+    def has_options(self) -> bool:
+        """Whether anything but the classes is given."""
+        return bool(
+            self.include_base or self.n_synthetic is not None or self.seed or self.unlabelled or self.frequencies
+        )
+
+
+class StoreRequest(FitRequest):
+    """Classes to fit a classifier on, and how to keep it."""
+
+    thumbnails: bool = Field(default=True, description="Keep a small picture of each photo.")
+
+
+class Amendment(Strict):
+    """A change to a stored classifier that leaves its classes alone. An empty heap or object removes the old one."""
+
+    name: Name | None = Field(default=None, description="A new name, which must be free.")
+    frequencies: Frequencies = None
+    unlabelled: Samples | None = None
+    thumbnails: bool | None = Field(default=None, description="False removes those that it holds.")
+
+
+class Move(Strict):
+    """The class that an example belongs to."""
+
+    label: Label
+
+
+class ScoreRequest(FitRequest):
+    """`classes` alone, or a stored `classifier`'s own examples, are cross-validated. Both: it is scored on them."""
+
+    classifier: Name | None = None
+    curve: bool = Field(default=False, description="Also say whether more photos would help.")
+
+    @model_validator(mode="after")
+    def _something_to_score(self) -> Self:
+        if self.classifier is None and not self.classes:
+            raise ValueError("give classes, the name of a stored classifier, or both")
+        if self.classifier is not None and self.has_options():
+            raise ValueError("a stored classifier is already fitted; send it without fit options")
+        return self
 
 
 class ClassifyRequest(FitRequest):
@@ -187,12 +254,13 @@ class ClassifyRequest(FitRequest):
     queries: Samples
     top_k: int = Field(default=5, ge=1, le=2**31)
     false_reject_rate: float = Field(default=0.05, ge=0, lt=1, description="The share of known photos to call unknown.")
+    to_label: int | None = Field(
+        default=None, ge=1, le=limits.MAX_TO_LABEL, description="Also name this many queries that are worth labelling."
+    )
 
     @model_validator(mode="after")
     def _one_source(self) -> Self:
-        if self.classifier is not None and (
-            self.classes or self.include_base or self.n_synthetic is not None or self.seed or self.unlabelled
-        ):
+        if self.classifier is not None and (self.classes or self.has_options()):
             raise ValueError("a stored classifier is already fitted; send it without classes or fit options")
         if self.classifier is None and not (self.classes or self.include_base):
             raise ValueError("give classes, include_base, or the name of a stored classifier")
@@ -206,54 +274,3 @@ class PlotRequest(Strict):
 
     classes: list[LabelledClass] = Field(min_length=1, max_length=50, fail_fast=True)
     queries: Samples = Samples()
-
-
-class Error(BaseModel):
-    """One line that names the field, class or file at fault."""
-
-    detail: str
-
-
-class Features(BaseModel):
-    """Backbone vectors."""
-
-    features: list[list[float]]
-
-
-class ClassFeatures(Features):
-    """A class's backbone vectors."""
-
-    label: str
-
-
-class AugmentReply(BaseModel):
-    """Hallucinated vectors, in the order of the request's classes."""
-
-    classes: list[ClassFeatures]
-    seed: int
-
-
-class ClassifyReply(BaseModel):
-    """One prediction a query."""
-
-    predictions: list[Prediction]
-
-
-class ClassifierSummary(BaseModel):
-    """A stored classifier. `usable` is false under another backbone. `revision` is its `ETag`, unquoted.
-
-    `stale` is true if `model`, which fitted it, is not the loaded one. Both are null for format version 1.
-    """
-
-    name: str
-    revision: str
-    usable: bool
-    stale: bool | None
-    model: dict[str, Any] | None
-    labels: list[str]
-    classes: list[dict[str, Any]]
-    unlabelled: int = 0
-    include_base: bool
-    n_synthetic: int | None
-    seed: int
-    fingerprint: str

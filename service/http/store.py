@@ -14,7 +14,7 @@ from data_cache.common.cancelling import stop_if_cancelled
 from data_cache.common.errors import InputError, quote
 from hallucinator.classifier import Classifier
 from service.http.addresses import check_name
-from service.http.conditions import ALWAYS, Condition
+from service.http.conditions import ALWAYS, Condition, ConditionError
 from service.http.reserve import Reserve
 
 T = TypeVar("T")
@@ -105,6 +105,18 @@ class Store:
             condition.check(name, revision)
             if summary := self._replace(name, revision, change(old)):
                 return summary
+
+    def rename(self, name: str, new_name: str, condition: Condition = ALWAYS) -> Summary:
+        """Give a classifier a name that no other has. Its contents, and so its revision, stay the same."""
+        check_name(new_name)
+        while True:
+            condition.check(name, (summary := self.summary(name))["revision"])
+            try:
+                statement = "UPDATE classifiers SET name = ? WHERE name = ? AND revision = ?"
+                if self._write(statement, (new_name, name, summary["revision"])):
+                    return summary
+            except sqlite3.IntegrityError:
+                raise ConditionError(f"classifier {quote(new_name)} already exists; nothing was written") from None
 
     def delete(self, name: str, condition: Condition = ALWAYS) -> None:
         """Remove a classifier, and give its space back to the disk."""
