@@ -24,8 +24,8 @@ from service.http.guard import Guard
 from service.http.observing import Observer
 from service.http.operations import Operations
 from service.http.replies import error_reply, json_reply
-from service.http.routes import add_routes
 from service.http.reply_shapes import Error
+from service.http.routes import add_routes
 from service.http.store import NotFoundError, Store
 from service.http.stored_routes import add_stored_routes
 from service.http.workers import Workers

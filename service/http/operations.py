@@ -132,7 +132,7 @@ def evidence_of(given: ClassEvidence) -> Evidence:
 
 def heap_of(given: Samples | None) -> Evidence | None:
     """Unlabelled photos and vectors as the library takes them."""
-    return given and Evidence(given.images, given.features)
+    return None if given is None else Evidence(given.images, given.features)
 
 
 def _evidence(classes: Sequence[LabelledClass]) -> dict[str, Evidence]:

@@ -3,26 +3,17 @@ import unicodedata
 import numpy as np
 import pytest
 
-from extractor.backbones.backbone import Backbone
 from hallucinator import Classifier, Evidence, InputError, Model
-from hallucinator.labelling import Sources, classifier_from, label_photos, save_without_loss
+from hallucinator.labelling.saving import save_without_loss
+from hallucinator.labelling.teaching import Loading, Sources, classifier_from
 from tests.helpers import picture, write_photos
-
-
-def test_answers_come_before_the_folder_is_embedded(badges, monkeypatch):
-    model, embedded, forward = Model.load(badges / "model"), [], Backbone.forward
-    monkeypatch.setattr(Backbone, "forward", lambda self, pixels: embedded.append(len(pixels)) or forward(self, pixels))
-    answers = label_photos(model, model.fit({}, include_base=True), [badges / "images"])
-    next(answers)
-    assert sum(embedded) <= 256
-    assert 1 + len(list(answers)) == sum(embedded) == 864
 
 
 def test_examples_from_a_mac_join_the_saved_class_and_the_backbone_needs_no_naming(tmp_path):
     model = Model.pretrained("resnet18.a1_in1k")
     model.fit({"café": Evidence(images=[picture(7), picture(8)])}).save(tmp_path / "saved")
     examples = write_photos(tmp_path / "examples", [unicodedata.normalize("NFD", "café")])
-    loaded, classifier = classifier_from(Sources(examples, saved=tmp_path / "saved"), None, None, None, "cpu", 0)
+    loaded, classifier = classifier_from(Sources(examples, saved=tmp_path / "saved"), Loading())
     assert loaded.fingerprint == model.fingerprint
     assert [(each["label"], each["shots"]) for each in classifier.summary()["classes"]] == [("café", 5)]
 
@@ -36,7 +27,7 @@ def test_a_classifier_of_imported_vectors_says_that_it_needs_its_model(model, tm
 def test_teaching_again_over_a_saved_classifier_keeps_its_backbone(tmp_path):
     examples, saved = write_photos(tmp_path / "examples"), tmp_path / "saved"
     for backbone in ("resnet18.a1_in1k", None):
-        classifier = classifier_from(Sources(examples, replacing=saved), None, backbone, None, "cpu", 0)[1]
+        classifier = classifier_from(Sources(examples, replacing=saved), Loading(backbone=backbone))[1]
         save_without_loss(classifier, saved)
     assert classifier.fingerprint.startswith("resnet18.a1_in1k/")
 
@@ -45,4 +36,4 @@ def test_a_class_with_no_readable_photo_does_not_vanish(badges, tmp_path):
     (write_photos(tmp_path) / "e").mkdir()
     (tmp_path / "e/broken.jpg").touch()
     with pytest.raises(InputError, match="no readable photo of 'e'"):
-        classifier_from(Sources(tmp_path), badges / "model", None, None, "cpu", 0)
+        classifier_from(Sources(tmp_path), Loading(badges / "model"))

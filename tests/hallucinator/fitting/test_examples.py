@@ -1,0 +1,121 @@
+import io
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image
+
+from hallucinator import Classifier, Evidence, Example, InputError, Model
+from tests.helpers import picture, untrained
+
+
+@pytest.fixture(scope="module")
+def plain(model):
+    return untrained(model.encoders.source)
+
+
+@pytest.fixture(scope="module")
+def taught(plain, world):
+    return plain.fit({label: Evidence(features=world.sample(n, 3)) for n, label in enumerate("abc")})
+
+
+def shots(classifier):
+    return {each["label"]: each["shots"] for each in classifier.summary()["classes"]}
+
+
+def test_extending_gives_the_classifier_of_all_the_evidence(plain, taught, world):
+    more = {"a": Evidence(features=world.sample(0, 2)), "d": Evidence(features=world.sample(3, 2))}
+    whole = {label: Evidence(features=each.features) for label, each in taught.evidence.items()} | more
+    whole["a"] = Evidence(features=np.concatenate([world.sample(0, 3), world.sample(0, 2)]))
+    extended, queries = plain.update(taught, extend=more), world.sample(0, 9)
+    np.testing.assert_allclose(extended.predict_proba(queries), plain.fit(whole).predict_proba(queries), atol=1e-6)
+    assert [each for each in extended.examples() if each in taught.examples()] == taught.examples()
+
+
+def test_extending_keeps_attributes_and_adds_a_shot_to_a_base_class(model, world):
+    classifier = model.fit({"new": Evidence(attributes=world.row(3))}, include_base=True)
+    base, shot = model.base_classes[0], Evidence(features=world.sample(3, 1))
+    extended = model.update(classifier, extend={"new": shot, base: Evidence(features=world.sample(0, 1))})
+    assert (shots(extended), extended.labels) == ({"new": 1, base: 1}, classifier.labels)
+    assert extended.evidence["new"].attributes == world.row(3)
+    assert model.update(extended, forget=[each["id"] for each in extended.examples()]).labels == classifier.labels
+
+
+def test_a_photo_given_under_another_label_leaves_its_class_unless_that_would_empty_it(plain, taught, world):
+    assert shots(plain.update(taught, extend={"b": Evidence(features=world.sample(0, 3)[0])})) == dict(a=2, b=4, c=3)
+    assert shots(plain.update(taught, extend={"b": Evidence(features=world.sample(0, 3))})) == dict(a=3, b=6, c=3)
+    assert plain.update(taught, extend={"a": Evidence(features=world.sample(0, 3))}).examples() == taught.examples()
+
+
+@given(st.lists(st.sampled_from([None, "a", "b", "c", "new"]), min_size=9, max_size=9).filter(any))
+def test_examples_keep_their_ids_and_vectors_wherever_they_go(plain, taught, targets):
+    def by_id(classifier):
+        pairs = ((label, *pair) for label, e in classifier.evidence.items() for pair in zip(e.examples, e.features, strict=True))
+        return {example.id: (label, vector.tobytes()) for label, example, vector in pairs}
+
+    before = by_id(taught)
+    fates = dict(zip(before, targets, strict=True))
+    moves = {key: label for key, label in fates.items() if label}
+    changed = Classifier.from_bytes(plain.update(taught, move=moves, forget=fates.keys() - moves.keys()).to_bytes())
+    assert by_id(changed) == {key: (label, before[key][1]) for key, label in moves.items()}
+    assert set(changed.labels) == set(moves.values())
+
+
+def test_ids_stay_distinct_when_a_moved_photo_is_taught_again(plain, taught, world):
+    moved = plain.update(taught, move={taught.examples()[0]["id"]: "b"})
+    again = plain.update(moved, add={"a": Evidence(features=world.sample(0, 3))})
+    assert len({each["id"] for each in again.examples()}) == 10
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"forget": ["nope"]}, "no example 'nope'"),
+        ({"move": {"nope": ".."}}, "could not be used in a URL"),
+        ({"move": {"x": "a"}, "forget": "x"}, "both moved and forgotten"),
+        ({"extend": {"a": Evidence(features=np.ones(24))}, "remove": "a"}, "both added and removed"),
+        ({"extend": {"a": Evidence(features=np.ones(24), examples=[Example()] * 2)}}, "2 examples for 1 shots"),
+        ({"extend": {"a": Evidence(features=np.ones(24), examples=[Example(thumbnail=b"<svg>")])}}, "is a JPEG"),
+        ({"frequencies": {"z": 0.5}}, "no class 'z'"),
+        ({"frequencies": {"a": 98}}, "nothing is left for 'b', 'c'"),
+        ({"frequencies": {"a": float("nan")}}, "a number above 0"),
+    ],
+)
+def test_a_bad_change_names_its_cause(plain, taught, change, message):
+    with pytest.raises(InputError, match=message):
+        plain.update(taught, **change)
+
+
+def test_a_saved_classifier_holds_names_and_thumbnails_unless_told_not_to(badges, tmp_path):
+    model = Model.load(badges / "model")
+    Image.new("RGB", (300, 200), "red").save(tmp_path / "red.png")
+    classifier = model.fit({"a": Evidence(images=[tmp_path / "red.png", picture()], features=np.ones(512))})
+    listed = Classifier.from_bytes(classifier.to_bytes()).examples()
+    assert [(each["name"], bool(each["thumbnail"])) for each in listed] == [(None, False), ("red.png", True), (None, True)]
+    np.testing.assert_allclose(Image.open(io.BytesIO(listed[1]["thumbnail"])).getpixel((5, 5)), (255, 0, 0), atol=4)
+    bare = model.update(model.update(classifier, thumbnails=False), extend={"b": Evidence(images=picture(1))})
+    assert b"JFIF" in classifier.to_bytes()
+    assert b"JFIF" not in bare.to_bytes()
+
+
+@pytest.mark.parametrize("trained", [False, True])
+def test_frequencies_follow_bayes_rule_and_leave_unknown_alone(model, plain, world, trained):
+    model = model if trained else plain
+    evidence = {label: Evidence(features=world.sample(n, 2)) for n, label in enumerate("abc")}
+    even, queries = model.fit(evidence), np.concatenate([world.sample(n, 20) for n in range(6)])
+    expected = even.predict_proba(queries) * [98, 1, 1]
+    for frequencies in ({"a": 0.98}, {"a": 980, "b": 10, "c": 10}):
+        uneven = model.update(Classifier.from_bytes(model.fit(evidence, frequencies=frequencies).to_bytes()))
+        np.testing.assert_allclose(uneven.predict_proba(queries), expected / expected.sum(1)[:, None], atol=1e-4)
+        loaded = Classifier.from_bytes(uneven.to_bytes())
+        assert [p["unknown"] for p in loaded.classify(queries)] == [p["unknown"] for p in even.classify(queries)]
+    assert model.update(uneven, {"d": Evidence(features=world.sample(3, 2))}, "b").options.frequencies == dict(a=0.98, c=0.01)
+    np.testing.assert_allclose(model.update(uneven, frequencies={}).predict_proba(queries), even.predict_proba(queries))
+
+
+def test_to_label_finds_an_untaught_class_and_passes_over_the_shots(taught, world):
+    pool = np.concatenate([world.sample(0, 3), *(world.sample(n, 20) for n in range(3)), -world.sample(9, 15)])
+    picks = taught.to_label(pool, 6)
+    assert len(set(picks)) == 6
+    assert 3 <= min(picks) < 63 <= max(picks)

@@ -1,0 +1,124 @@
+import csv
+import shutil
+import sqlite3
+
+import numpy as np
+import pytest
+
+from extractor.backbones.backbone import Backbone
+from extractor.extraction import remembered
+from hallucinator import InputError, Model
+from hallucinator.labelling.embedding import embed_all
+from hallucinator.labelling.heap import Heap, photos_in
+from hallucinator.labelling.sheet import check_sheet_target, write_sheet
+from hallucinator.labelling.sorting import Sorter
+from tests.helpers import picture, write_photos
+
+
+@pytest.fixture
+def badge_model(badges, monkeypatch, tmp_path_factory):
+    monkeypatch.setenv("HALLUCINATE_CACHE", str(tmp_path_factory.mktemp("cache")))
+    return Model.load(badges / "model")
+
+
+@pytest.fixture
+def embedded(monkeypatch):
+    """The size of each batch that goes through a backbone."""
+    sizes, forward = [], Backbone.forward
+    monkeypatch.setattr(Backbone, "forward", lambda self, pixels: sizes.append(len(pixels)) or forward(self, pixels))
+    return sizes
+
+
+def answer(path, label, unknown=False):
+    top = [{"label": label, "probability": 0.75}, {"label": "-other", "probability": 0.25}]
+    return path, {**top[0], "unknown": unknown, "top": top}
+
+
+def test_answers_come_before_the_folder_is_embedded(badge_model, badges, embedded):
+    answers = Heap(badge_model, badge_model.fit({}, include_base=True), photos_in([badges / "images"])).label()
+    next(answers)
+    assert sum(embedded) <= 256
+    assert 1 + len(list(answers)) == sum(embedded) == 864
+
+
+def test_only_new_and_changed_photos_are_embedded_again(badge_model, embedded, tmp_path):
+    paths = photos_in([write_photos(tmp_path / "heap")])
+    first = embed_all(badge_model, paths)[1]
+    shutil.copy(paths[0], tmp_path / "copy.png")
+    picture(77).save(paths[5])
+    embedded.clear()
+    rows, again = embed_all(badge_model, [*paths, tmp_path / "copy.png"])
+    assert (rows, sum(embedded)) == (list(range(13)), 1)
+    np.testing.assert_array_equal(np.delete(again, 5, 0), np.delete(first, 5, 0)[[*range(11), 0]])
+    np.testing.assert_allclose(again[5], badge_model.embed(paths[5])[0], atol=1e-4)
+
+
+@pytest.mark.parametrize("spoil", ["a file in the folder's place", "garbage"])
+def test_a_memory_that_cannot_be_used_changes_nothing(badge_model, monkeypatch, tmp_path, spoil):
+    monkeypatch.setenv("HALLUCINATE_CACHE", str(folder := tmp_path / "cache"))
+    if spoil == "garbage":
+        folder.mkdir()
+    (folder / "vectors.sqlite" if spoil == "garbage" else folder).write_text("not a database" * 100)
+    paths = photos_in([write_photos(tmp_path / "heap")])
+    np.testing.assert_allclose(embed_all(badge_model, paths)[1], badge_model.embed(paths), atol=1e-4)
+
+
+def test_a_memory_that_is_too_large_forgets_its_older_half(badge_model, monkeypatch, tmp_path):
+    monkeypatch.setenv("HALLUCINATE_CACHE", str(tmp_path))
+    monkeypatch.setattr(remembered, "_MOST_BYTES", 0)
+    embed_all(badge_model, photos_in([write_photos(tmp_path / "heap")]))
+    assert sqlite3.connect(tmp_path / "vectors.sqlite").execute("SELECT count(*) FROM vectors").fetchall() == [(6,)]
+
+
+def test_an_unreadable_photo_is_reported_and_the_rest_are_answered(badge_model, tmp_path, caplog):
+    good = photos_in([write_photos(tmp_path / "heap")])
+    (broken := tmp_path / "broken.jpg").write_text("not a photo")
+    heap = Heap(badge_model, badge_model.fit({}, include_base=True), [good[0], broken, *good[1:]], keep_vectors=True)
+    assert [path for path, _ in heap.label()] == good
+    assert len({path for path, _ in heap.to_label(12)} & set(good)) == 12
+    heap.report_unreadable()
+    assert "broken.jpg: not a readable photo" in caplog.text
+
+
+def test_the_sheet_keeps_text_as_text_and_replaces_only_a_sheet_of_answers(tmp_path):
+    labels = ["=cmd|' /C calc'!A0", "@sum", "+1", 'café, "noir"']
+    write_sheet(sheet := tmp_path / "out.csv", [answer("-a.jpg", label, label == "+1") for label in labels])
+    assert sheet.read_bytes().startswith(b"\xef\xbb\xbfpath,label,probability,unknown")
+    with sheet.open(encoding="utf-8-sig", newline="") as file:
+        rows = list(csv.reader(file))[1:]
+    assert [row[1] for row in rows] == ["'=cmd|' /C calc'!A0", "'@sum", "'+1", 'café, "noir"']
+    assert rows[2] == ["'-a.jpg", "'+1", "0.7500", "true", "'-other", "0.2500"]
+    check_sheet_target(sheet)
+    sheet.write_text("class,description")
+    with pytest.raises(InputError, match="not a sheet of answers"):
+        check_sheet_target(sheet)
+
+
+def test_sorting_copies_and_overwrites_nothing(tmp_path, caplog):
+    photos, root = photos_in([write_photos(tmp_path / "heap", "ab", 2)]), tmp_path / "sorted"
+    (root / "x").mkdir(parents=True)
+    (root / "x/1.png").write_text("mine")
+    answers = [*(answer(photo, "x") for photo in photos[:3]), answer(photos[3], "x", unknown=True)]
+    for _ in range(2):
+        Sorter(root, ["x", "y"]).sort(answers)
+        assert sorted(path.read_bytes() for path in (root / "x").iterdir()) == sorted(
+            [b"mine", *(photo.read_bytes() for photo in photos[:3])]
+        )
+    assert (root / "unknown/1.png").read_bytes() == photos[3].read_bytes()
+    Sorter(root, ["x", "y"]).sort([answer(photos[0], "y")])
+    assert "1 photos are also under the label that an earlier run gave them" in caplog.text
+
+
+def test_every_label_gets_a_folder_of_its_own_inside_the_root(tmp_path):
+    labels = ["a/b", "a_b", "/etc", "Cat", "cat", "CON", ".hidden", "unknown", "?", "x.", "é" * 256, "..\\up"]
+    picture().save(photo := tmp_path / "p.png")
+    Sorter(root := tmp_path / "sorted", labels).sort([*(answer(photo, each) for each in labels), answer(photo, "?", True)])
+    names = [path.parent.name.casefold() for path in root.glob("*/p.png")]
+    assert len(set(names)) == len(labels) + 1
+    assert not any(name.startswith(".") or set(name) & set("?\\") for name in names)
+
+
+def test_a_heap_that_is_sorted_into_itself_is_not_sorted_twice(tmp_path):
+    picture().save(photo := tmp_path / "p.png")
+    (sorter := Sorter(tmp_path, ["x"])).sort([answer(photo, "x")])
+    assert sorter.without_sorted(photos_in([tmp_path])) == [photo]
