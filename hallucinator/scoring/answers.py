@@ -32,12 +32,6 @@ class Answers:
         sizes = np.bincount(self.rows.groups[self.numbers])
         return float(sizes.sum() ** 2 / np.square(sizes).sum())
 
-    def interval(self) -> list[float]:
-        """Wilson's 95% interval of the accuracy."""
-        share, n = self.hits.mean(), self.independent
-        middle, half = share + _Z**2 / (2 * n), _Z * np.sqrt(share * (1 - share) / n + (_Z / (2 * n)) ** 2)
-        return [percent(end / (1 + _Z**2 / n)) for end in (max(0, middle - half), middle + half)]
-
     def balanced_accuracy(self) -> float:
         """The mean recall of the classes that have photos."""
         counts = np.bincount(self.truth)
@@ -82,6 +76,12 @@ def class_scores(confusion: Confusion) -> list[ClassScore]:
             confusion["labels"], counts.diagonal(), counts.sum(1), counts.sum(0), strict=True
         )
     ]
+
+
+def wilson(share: float, n: float) -> list[float]:
+    """Wilson's 95% interval, in percent, of a share of `n` independent trials."""
+    middle, half = share + _Z**2 / (2 * n), _Z * np.sqrt(share * (1 - share) / n + (_Z / (2 * n)) ** 2)
+    return [percent(end / (1 + _Z**2 / n)) for end in (max(0, middle - half), middle + half)]
 
 
 def percent(share: float) -> float:

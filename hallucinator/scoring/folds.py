@@ -9,7 +9,7 @@ from data_cache.common.cancelling import stop_if_cancelled
 from data_cache.common.vectors import Array
 from hallucinator.classifier import FitOptions
 from hallucinator.model import Model
-from hallucinator.scoring.answers import Answers
+from hallucinator.scoring.answers import Answers, wilson
 from hallucinator.scoring.duplicates import near_copies
 from hallucinator.scoring.rows import Rows
 
@@ -18,6 +18,8 @@ NEVER = -1
 
 _FOLDS_UP_TO = {500: 10, 4000: 5}  # By photos. With more, a fit costs more and misses a fold's photos less.
 _FEWEST_FOLDS = 3
+_VARIANCE_FACTOR = 1.6  # Each photo also teaches the other folds, so their errors are not independent.
+_LEARNING_POWER = 0.6  # Errors fall with about this power of the number of photos taught.
 
 
 @dataclass(frozen=True)
@@ -63,6 +65,13 @@ class Folds:
         order, columns = np.argsort(numbers), {label: column for column, label in enumerate(classifier.labels)}
         truth = np.array([columns.get(label, -1) for label in rows.labels])[rows.owners[numbers[order]]]
         return Answers(rows, numbers[order], classifier.labels, np.concatenate(parts)[order], truth)
+
+    def interval(self, answers: Answers) -> list[float]:
+        """95%, for a classifier that is taught every photo. No fold was, so the top allows for what that adds."""
+        accuracy, n = float(answers.hits.mean()), answers.independent / _VARIANCE_FACTOR
+        counts = self.rows.distinct_counts(self.usable)[self.rows.owners[answers.numbers]]
+        taught = 1 - np.mean(1 / np.minimum(counts, len(self.held_out)))
+        return [wilson(accuracy, n)[0], wilson(1 - (1 - accuracy) * taught**_LEARNING_POWER, n)[1]]
 
 
 def _deal(rows: Rows, usable: Array, n_folds: int, seed: int) -> Array:

@@ -25,7 +25,7 @@ def on_folds(folds: Folds, answers: Answers) -> list[str]:
     if needed := int((counts[rows.owners] > 1).sum() - tested[counts > 1].sum()):
         notes.append(f"Not scored, as near-duplicates of photos that another class cannot spare: {_photos(needed)}.")
     if repeats := len(rows.groups) - len(np.unique(rows.groups)):
-        notes.append(f"Near-duplicates were held out together; they repeat others in {_photos(repeats)}.")
+        notes.append(f"Near-duplicates of another photo, and so held out together with it: {_photos(repeats)}.")
     if all_alike(rows.features, rows.owners):
         notes.append("The photos of each class are nearly alike. If they are of one scene, the figures are too high.")
     return notes

@@ -14,7 +14,7 @@ from hallucinator.classifier import Classifier, FitOptions
 from hallucinator.evidence import Checked, check_labels
 from hallucinator.model import Model
 from hallucinator.scoring import notes
-from hallucinator.scoring.answers import Answers, class_scores, percent
+from hallucinator.scoring.answers import Answers, class_scores, percent, wilson
 from hallucinator.scoring.curve import learning_curve
 from hallucinator.scoring.duplicates import SAME, near_copies
 from hallucinator.scoring.folds import Folds
@@ -61,6 +61,7 @@ def _cross_validated(
     answers = folds.answers(heap=heap)
     plain = answers if heap is None else folds.answers()
     scores = _figures("cross-validation", answers, second_look(folds, plain), rows.labels)
+    scores["interval"] = folds.interval(answers)
     scores["notes"] = notes.on_folds(folds, answers) + notes.on_conflicts(rows)
     if curve:
         scores["curve"] = learning_curve(folds, plain)
@@ -135,7 +136,7 @@ def _figures(
         left_out=len(answers.rows.owners) - len(answers.numbers),
         accuracy=percent(answers.hits.mean()),
         balanced_accuracy=answers.balanced_accuracy(),
-        interval=answers.interval(),
+        interval=wilson(answers.hits.mean(), answers.independent),
         classes=class_scores(confusion),
         confusion=confusion,
         mistakes=answers.mistakes(),

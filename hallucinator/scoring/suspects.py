@@ -1,4 +1,4 @@
-"""Which labels are probably wrong: Bayes' rule, with the share of wrong labels estimated from the photos themselves."""
+"""Which labels may be wrong: Bayes' rule, with the share of wrong labels estimated from the photos themselves."""
 
 from dataclasses import replace
 
@@ -10,7 +10,7 @@ from hallucinator.scoring.answers import Answers
 from hallucinator.scoring.folds import Folds
 from hallucinator.scoring.results import Finding
 
-_SUSPECT = 0.5
+_SUSPECT = 0.15  # A photo is quickly checked, and a wrong label that is missed stays for good.
 _SHARPNESSES = np.geomspace(0.5, 4, 13)
 _SHARPNESS_DEVIATION = 0.3  # Of its logarithm. Logits are calibrated, but wrong labels among the shots blunt them.
 _ERROR_RATES = np.geomspace(0.002, 0.3, 20)
@@ -20,7 +20,7 @@ _MOST_TO_REFIT = 4000
 
 
 def suspects(answers: Answers) -> list[Finding]:
-    """The photos whose label is probably wrong, the likeliest first."""
+    """The photos whose label is worth checking, the likeliest first."""
     chances, rivals = doubts(answers)
     places = np.flatnonzero(chances > _SUSPECT)
     return answers.findings(places, rivals[places], chances[places])
