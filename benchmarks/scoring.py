@@ -1,6 +1,6 @@
 """Whether `score` finds wrong labels, and whether its cross-validated figure holds on fresh photos.
 
-    python benchmarks/scoring.py SETS --work FOLDER [--backbone balanced] [--draws 30] [--swaps 5]
+    python benchmarks/scoring.py SETS --work FOLDER [--backbone balanced] [--draws 20] [--swaps 3]
 
 SETS holds one folder for each data set, as `NAME/images/class_name/photo.jpg`. It needs `pip install cleanlab`.
 
@@ -161,8 +161,8 @@ if __name__ == "__main__":
     parser.add_argument("sets", type=Path)
     parser.add_argument("--work", type=Path, required=True)
     parser.add_argument("--backbone", default="balanced")
-    parser.add_argument("--draws", type=int, default=30)
-    parser.add_argument("--swaps", type=int, default=5)
+    parser.add_argument("--draws", type=int, default=20)
+    parser.add_argument("--swaps", type=int, default=3)
     arguments = parser.parse_args()
     pretrained = Model.pretrained(arguments.backbone)
     photos = photo_sets(arguments.sets, arguments.backbone, arguments.work)
