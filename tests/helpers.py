@@ -27,6 +27,7 @@ from hallucinator.fitting.fitters import Fitters
 from hallucinator.recipes.tuned.settings import TunedSettings
 from hallucinator.recipes.untrained.recipe import Untrained
 from hallucinator.training.job import TrainOptions, train
+from tests.forking import run_forked
 
 ROOT = Path(__file__).parents[1]
 BIN = Path(sys.executable).parent
@@ -39,8 +40,12 @@ def environment(**extra):
 
 
 def run(*arguments, check=True, env=None, **options):
+    """The installed command itself runs if a test sets its environment, or anything but its folder."""
     command = ["hallucinate", *map(str, arguments)]
-    done = subprocess.run(command, capture_output=True, text=True, env=env or environment(), timeout=400, **options)
+    if env is None and options.keys() <= {"cwd"}:
+        done = run_forked(command, environment(), **options)
+    else:
+        done = subprocess.run(command, capture_output=True, text=True, env=env or environment(), timeout=400, **options)
     assert not check or done.returncode == 0, done.stderr
     return done
 

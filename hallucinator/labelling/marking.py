@@ -22,10 +22,6 @@ def score_folder(root: Path, taught: Sources, loading: Loading, report: Path | N
     Where the folder has a test part, only that is scored. Otherwise it is cross-validated.
     """
     folder, seed = scan(root), taught.seed
-    if report is not None:
-        from hallucinator.scoring.report import check_report_target, write_report
-
-        check_report_target(report)
     if taught.saved or taught.has_evidence or taught.include_base:
         model, classifier = classifier_from(taught, loading)
     else:
@@ -41,6 +37,8 @@ def score_folder(root: Path, taught: Sources, loading: Loading, report: Path | N
     options = FitOptions(seed=seed)
     scores = score(model, embed_classes(model, folder), classifier, options=options, curve=report is not None)
     if report is not None:
+        from hallucinator.scoring.report import write_report  # Brings matplotlib.
+
         write_report(report, scores, partial(thumbnails_of, model))
     return scores
 

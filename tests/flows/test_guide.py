@@ -2,12 +2,12 @@
 
 import csv
 import json
+import shlex
 import shutil
-import subprocess
 
 from hallucinator import Classifier, Model, score
 from tests.flows.test_docs import blocks
-from tests.helpers import environment, run
+from tests.helpers import run
 
 CLASSES = {"disc": "plain_red_disc", "square": "dotted_blue_square", "blue disc": "plain_blue_disc"}
 
@@ -18,10 +18,9 @@ def test_an_unsorted_folder_becomes_a_sorted_one(badges, tmp_path):
         shutil.copy(source, tmp_path / target)
 
     def step():
-        script = f"{next(scripts).strip()} --model {badges / 'model'}"  # A small backbone, for speed.
-        done = subprocess.run(["bash", "-c", script], cwd=tmp_path, env=environment(), capture_output=True, text=True)
-        assert done.returncode == 0, done.stderr
-        return done.stdout
+        program, *arguments = shlex.split(next(scripts))
+        assert program == "hallucinate"
+        return run(*arguments, "--model", badges / "model", cwd=tmp_path).stdout  # A small backbone, for speed.
 
     for label, name in CLASSES.items():
         for number, photo in enumerate(sorted((badges / "images" / name).iterdir())):
@@ -45,13 +44,18 @@ def test_an_unsorted_folder_becomes_a_sorted_one(badges, tmp_path):
     assert next(scripts, None) is None
     with (tmp_path / "answers.csv").open(encoding="utf-8-sig") as file:
         rows = list(csv.DictReader(file))
-    folders = {row["path"].removeprefix("heap/"): "unknown" if row["unknown"] == "true" else row["label"] for row in rows}
+    folders = {
+        row["path"].removeprefix("heap/"): "unknown" if row["unknown"] == "true" else row["label"] for row in rows
+    }
     assert {path.name: path.parent.name for path in tmp_path.glob("sorted/*/*")} == folders
     assert sum(row["path"].startswith(f"heap/{row['label']}-") for row in rows) >= 20
 
     first, second = (line.split()[0] for line in listed[:2])
     changes = ["--move", f"{first}=a=b", "--forget", second, "--model", badges / "model", "--json"]
-    now = {each["id"]: each["label"] for each in json.loads(run("examples", tmp_path / "sorter", *changes).stdout)["examples"]}
+    now = {
+        each["id"]: each["label"]
+        for each in json.loads(run("examples", tmp_path / "sorter", *changes).stdout)["examples"]
+    }
     assert (now[first], second in now) == ("a=b", False)
 
 

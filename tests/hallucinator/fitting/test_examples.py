@@ -43,15 +43,23 @@ def test_extending_keeps_attributes_and_adds_a_shot_to_a_base_class(model, world
 
 
 def test_a_photo_given_under_another_label_leaves_its_class_unless_that_would_empty_it(plain, taught, world):
-    assert shots(plain.update(taught, extend={"b": Evidence(features=world.sample(0, 3)[0])})) == dict(a=2, b=4, c=3)
-    assert shots(plain.update(taught, extend={"b": Evidence(features=world.sample(0, 3))})) == dict(a=3, b=6, c=3)
+    assert shots(plain.update(taught, extend={"b": Evidence(features=world.sample(0, 3)[0])})) == {
+        "a": 2,
+        "b": 4,
+        "c": 3,
+    }
+    assert shots(plain.update(taught, extend={"b": Evidence(features=world.sample(0, 3))})) == {"a": 3, "b": 6, "c": 3}
     assert plain.update(taught, extend={"a": Evidence(features=world.sample(0, 3))}).examples() == taught.examples()
 
 
 @given(st.lists(st.sampled_from([None, "a", "b", "c", "new"]), min_size=9, max_size=9).filter(any))
 def test_examples_keep_their_ids_and_vectors_wherever_they_go(plain, taught, targets):
     def by_id(classifier):
-        pairs = ((label, *pair) for label, e in classifier.evidence.items() for pair in zip(e.examples, e.features, strict=True))
+        pairs = (
+            (label, *pair)
+            for label, e in classifier.evidence.items()
+            for pair in zip(e.examples, e.features, strict=True)
+        )
         return {example.id: (label, vector.tobytes()) for label, example, vector in pairs}
 
     before = by_id(taught)
@@ -92,7 +100,11 @@ def test_a_saved_classifier_holds_names_and_thumbnails_unless_told_not_to(badges
     Image.new("RGB", (300, 200), "red").save(tmp_path / "red.png")
     classifier = model.fit({"a": Evidence(images=[tmp_path / "red.png", picture()], features=np.ones(512))})
     listed = Classifier.from_bytes(classifier.to_bytes()).examples()
-    assert [(each["name"], bool(each["thumbnail"])) for each in listed] == [(None, False), ("red.png", True), (None, True)]
+    assert [(each["name"], bool(each["thumbnail"])) for each in listed] == [
+        (None, False),
+        ("red.png", True),
+        (None, True),
+    ]
     np.testing.assert_allclose(Image.open(io.BytesIO(listed[1]["thumbnail"])).getpixel((5, 5)), (255, 0, 0), atol=4)
     bare = model.update(model.update(classifier, thumbnails=False), extend={"b": Evidence(images=picture(1))})
     assert b"JFIF" in classifier.to_bytes()
@@ -110,7 +122,10 @@ def test_frequencies_follow_bayes_rule_and_leave_unknown_alone(model, plain, wor
         np.testing.assert_allclose(uneven.predict_proba(queries), expected / expected.sum(1)[:, None], atol=1e-4)
         loaded = Classifier.from_bytes(uneven.to_bytes())
         assert [p["unknown"] for p in loaded.classify(queries)] == [p["unknown"] for p in even.classify(queries)]
-    assert model.update(uneven, {"d": Evidence(features=world.sample(3, 2))}, "b").options.frequencies == dict(a=0.98, c=0.01)
+    assert model.update(uneven, {"d": Evidence(features=world.sample(3, 2))}, "b").options.frequencies == {
+        "a": 0.98,
+        "c": 0.01,
+    }
     np.testing.assert_allclose(model.update(uneven, frequencies={}).predict_proba(queries), even.predict_proba(queries))
 
 

@@ -112,7 +112,9 @@ def test_sorting_copies_and_overwrites_nothing(tmp_path, caplog):
 def test_every_label_gets_a_folder_of_its_own_inside_the_root(tmp_path):
     labels = ["a/b", "a_b", "/etc", "Cat", "cat", "CON", ".hidden", "unknown", "?", "x.", "é" * 256, "..\\up"]
     picture().save(photo := tmp_path / "p.png")
-    Sorter(root := tmp_path / "sorted", labels).sort([*(answer(photo, each) for each in labels), answer(photo, "?", True)])
+    Sorter(root := tmp_path / "sorted", labels).sort(
+        [*(answer(photo, each) for each in labels), answer(photo, "?", True)]
+    )
     names = [path.parent.name.casefold() for path in root.glob("*/p.png")]
     assert len(set(names)) == len(labels) + 1
     assert not any(name.startswith(".") or set(name) & set("?\\") for name in names)

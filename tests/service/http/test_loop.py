@@ -56,7 +56,9 @@ def test_score_takes_classes_a_classifier_or_both(local, world):
     assert own["curve"]["verdict"]
     fresh = np.concatenate([world.sample(number, 10) for number in range(3)])
     answers = local.post("/classify", json={"classifier": "s", "queries": {"features": fresh.tolist()}}).json()
-    right = [each["label"] == label for each, label in zip(answers["predictions"], np.repeat(list("abc"), 10), strict=True)]
+    right = [
+        each["label"] == label for each, label in zip(answers["predictions"], np.repeat(list("abc"), 10), strict=True)
+    ]
     both = local.post("/score", json={"classifier": "s", "classes": classes(world, 10)}).json()
     assert both["accuracy"] == pytest.approx(100 * np.mean(right), abs=0.01)
     assert local.post("/score", json={"classes": classes(world, 1)}).status_code == 422
