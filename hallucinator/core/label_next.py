@@ -12,10 +12,10 @@ _MOST_WEIGHED_PICKS = 200  # Later picks follow the shortlist's order.
 _CHUNK = 256
 _COPY = 1e-5  # A squared distance, as a share of the squared lengths, that only rounding explains.
 _LEAST_DOUBT = 0.01
-_UNKNOWN_DOUBT = 1.0
-_INTERCEPT = 1.0
+_UNKNOWN_DOUBT = 0.5
+_INTERCEPT = 0.5
 _RIDGE = 0.1
-_OWN_SHARE = 0.5  # What a label teaches about its own photo counts less, so that a lone oddity waits.
+_OWN_SHARE = 0.25  # What a label teaches about its own photo counts less, so that a lone oddity waits.
 
 
 def worth_labelling(points: Tensor, shots: Tensor, probabilities: Tensor, unknown: Tensor, n: int) -> list[int]:
@@ -37,7 +37,7 @@ def worth_labelling(points: Tensor, shots: Tensor, probabilities: Tensor, unknow
 
 
 def _doubt(probabilities: Tensor, unknown: Tensor) -> Tensor:
-    """One less the lead of the likeliest class. A row that is of no class is wholly in doubt."""
+    """One less the lead of the likeliest class. A row that is of no class is in doubt whatever the lead."""
     first, second = pad(probabilities, (0, 1)).topk(2).values.T
     return (1 - first + second).maximum(unknown * _UNKNOWN_DOUBT).clamp_min(_LEAST_DOUBT)
 
