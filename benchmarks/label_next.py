@@ -16,24 +16,15 @@ from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
-import torch
 from common import photo_sets, seconds
 
 from data_cache.cache.contents import Cache
 from data_cache.cache.splits import shuffled_ranks
 from data_cache.common.vectors import Array
 from hallucinator import Classifier, Evidence, Model
-from hallucinator.core.label_next import worth_labelling
 
 ROUNDS = 3
 Rule = Callable[[Classifier, Array, int], list[int]]
-
-
-def to_label(classifier: Classifier, features: Array, n: int) -> list[int]:
-    shots = np.concatenate([each.features for each in classifier.evidence.values()])
-    points, shot_points = (classifier.space(torch.from_numpy(rows).float()) for rows in (features, shots))
-    unknown = torch.tensor([answer["unknown"] for answer in classifier.classify(features, top_k=1)])
-    return worth_labelling(points, shot_points, torch.from_numpy(classifier.predict_proba(features)), unknown, n)
 
 
 def at_random(classifier: Classifier, features: Array, n: int) -> list[int]:
@@ -46,7 +37,7 @@ def least_margin(classifier: Classifier, features: Array, n: int) -> list[int]:
     return np.argsort(chances[:, -1] - chances[:, -2])[:n].tolist()
 
 
-RULES: dict[str, Rule] = {"Random": at_random, "Least margin": least_margin, "Ours": to_label}
+RULES: dict[str, Rule] = {"Random": at_random, "Least margin": least_margin, "Ours": Classifier.to_label}
 
 
 def draw(labels: Array, seed: int, uneven: bool) -> tuple[Array, Array, Array]:
@@ -137,7 +128,7 @@ def report(model: Model, caches: dict[str, Cache], draws: int) -> None:
     for rows in (100, 20_000):
         heap = random.choice(cache.features, rows)
         heap += 0.1 * heap.std() * random.standard_normal(heap.shape, np.float32)
-        taken = seconds(lambda heap=heap: to_label(classifier, heap, 10))
+        taken = seconds(lambda heap=heap: classifier.to_label(heap, 10))
         print(f"\n{1000 * taken:,.0f} ms to pick 10 of {rows:,} vectors")
 
 

@@ -122,7 +122,7 @@ class Classifier:
     @own_settings()
     def logits(self, features: ArrayLike) -> Array:
         """(queries, classes), before the temperature."""
-        return self._logits(self._queries(features))
+        return self._logits(self.space(self._queries(features)))
 
     def predict_proba(self, features: ArrayLike) -> Array:
         """(queries, classes), from backbone vectors."""
@@ -139,7 +139,7 @@ class Classifier:
         if not 0 <= false_reject_rate < 1:
             raise InputError("false_reject_rate must be at least 0 and below 1")
         queries = self._queries(features)
-        logits = self._logits(queries)
+        logits = self._logits(self.space(queries))
         unknown = self._unknown(queries, logits, false_reject_rate)
         ranking = torch.from_numpy(logits).topk(min(top_k, len(self._labels))).indices.numpy()
         chances = self._probabilities(logits)[np.arange(len(logits))[:, None], ranking]
@@ -156,11 +156,12 @@ class Classifier:
         They are varied, and include photos that look like no class. Copies, and the classifier's shots, are left out.
         """
         queries = self._queries(features)
-        logits = self._logits(queries)
-        chances = torch.from_numpy(self._probabilities(self._unshifted(logits)))
+        points = self.space(queries)
+        logits = self._logits(points)
+        chances = torch.from_numpy(self._probabilities(self.unshifted(logits)))
         unknown = torch.from_numpy(self._unknown(queries, logits, _USUAL_RATE))
         shots = self.space(torch.from_numpy(self._shots()))
-        return worth_labelling(self.space(queries), shots, chances, unknown, whole("n", n))
+        return worth_labelling(points, shots, chances, unknown, whole("n", n))
 
     def examples(self) -> list[ListedExample]:
         """Every shot, class by class. `Model.update` moves and removes them by `id`."""
@@ -169,6 +170,10 @@ class Classifier:
             for label, each in self.evidence.items()
             for example in each.examples
         ]
+
+    def unshifted(self, logits: Array) -> Array:
+        """Logits without the class frequencies, which have no bearing on what a photo looks like."""
+        return logits if self.shift is None else logits - self.shift.numpy()
 
     def typical_vectors(self, columns: list[int]) -> Array:
         """For each of these classes, the backbone vector of length one that is most like it."""
@@ -259,20 +264,14 @@ class Classifier:
         none = np.empty((0, self.weights.shape[1]), np.float32)
         return np.concatenate([none, *(each.features for each in self.evidence.values())])
 
-    def _unshifted(self, logits: Array) -> Array:
-        """As if all classes were equally common. How common a class is has no bearing on what looks like it."""
-        return logits if self.shift is None else logits - self.shift.numpy()
-
     def _queries(self, features: ArrayLike) -> torch.Tensor:
         return torch.from_numpy(as_vectors(features, self.weights.shape[1]))
 
-    def _logits(self, queries: torch.Tensor) -> Array:
-        return torch.nn.functional.linear(self.space(queries), self.weights, self.bias).numpy()
+    def _logits(self, points: torch.Tensor) -> Array:
+        return torch.nn.functional.linear(points, self.weights, self.bias).numpy()
 
     def _unknown(self, queries: torch.Tensor, logits: Array, rate: float) -> Array:
-        unknown = (
-            self.novelty.is_unknown(self._unshifted(logits), rate) if self.novelty else np.zeros(len(logits), bool)
-        )
+        unknown = self.novelty.is_unknown(self.unshifted(logits), rate) if self.novelty else np.zeros(len(logits), bool)
         if self.resemblance:
             unknown |= self.resemblance.is_unknown(queries, rate * _SECOND_TEST_SHARE if self.novelty else rate)
         return unknown

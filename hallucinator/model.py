@@ -11,14 +11,16 @@ from typing import TYPE_CHECKING, Any, Self
 
 from data_cache.cache.contents import Source
 from data_cache.common.bundle import read_bundle, write_bundle
-from data_cache.common.errors import InputError
+from data_cache.common.errors import InputError, quote
+from data_cache.common.names import Matcher
 from data_cache.common.options import whole
 from data_cache.common.torch_state import own_settings
 from data_cache.common.vectors import Array
-from data_cache.sheets.attributes import Schema
+from data_cache.sheets.attributes import Schema, Value
 from extractor.backbones.spec import BackboneChoice
 from hallucinator.classifier import Classifier, FitOptions, Origin
 from hallucinator.core.records import dump, restore
+from hallucinator.core.support import ATTRIBUTES
 from hallucinator.encoders import Encoders
 from hallucinator.evidence import Checked, Evidence, as_kept
 from hallucinator.fitting import updating
@@ -49,6 +51,10 @@ class Model:
     def __repr__(self) -> str:
         recipe, accepts = self.fitters.general.recipe.name, ", ".join(self.summary()["accepts"])
         return f"<Model on {self.fingerprint}: {recipe}, {len(self.base_classes)} base classes; takes {accepts}>"
+
+    def __deepcopy__(self, memo: object) -> Self:
+        """Nothing in it changes, and a copy would load the backbone again: scikit-learn makes one for each fold."""
+        return self
 
     @classmethod
     @own_settings()
@@ -167,6 +173,16 @@ class Model:
             "recipe": self.fitters.general.recipe.name,
             **{key: self.card[key] for key in ("fit_on", "validation", "comparison", "verdict") if key in self.card},
         }
+
+    def attributes_of(self, label: str) -> dict[str, Value] | None:
+        """A base class's attributes, by name, if it has any. They are a good start for those of a similar class."""
+        base = self.fitters.general.base
+        if base is None or (name := Matcher(base.names).find(label)) is None:
+            raise InputError(f"the model has no class {quote(label)}")
+        rows, number = base.semantics.get(ATTRIBUTES), base.names.index(name)
+        return (
+            self.schema.decode(rows.values[number].numpy()) if self.schema and rows and rows.present[number] else None
+        )
 
     def embed(self, images: "Iterable[Photo] | Photo") -> Array:
         """(images, width), from paths, encoded bytes, PIL images or uint8 arrays. One photo counts as a list of one."""

@@ -81,6 +81,14 @@ class Schema:
             values += [row[column]] if categories is None else [row[column] == each for each in categories]
         return np.array(values, np.float32)
 
+    def decode(self, values: Array) -> dict[str, Value]:
+        """The inverse of `encode`. A number comes out as the shortest that has its float32 value."""
+        cells = np.split(values, np.cumsum([len(categories or [0]) for categories in self.columns.values()]))
+        return {
+            column: float(str(own[0])) if categories is None else categories[own.argmax()]
+            for (column, categories), own in zip(self.columns.items(), cells, strict=False)
+        }
+
     @cached_property
     def _matcher(self) -> Matcher:
         return Matcher([*self.columns, *self.ignored])

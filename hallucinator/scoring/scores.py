@@ -53,7 +53,13 @@ def _cross_validated(
     model: Model, labelled: Mapping[str, Checked], options: FitOptions, heap: Array | None, curve: bool
 ) -> Scores:
     rows = Rows.of(labelled)
-    folds = Folds.of(model, rows, options, np.ones(len(rows.owners), bool), 0 if heap is None else len(heap))
+    folds = Folds.of(
+        model,
+        rows,
+        replace(options, frequencies=None),
+        np.ones(len(rows.owners), bool),
+        0 if heap is None else len(heap),
+    )
     if folds is None:
         raise InputError(
             "too little to score: two classes need at least two different photos each, and near-duplicates count as one"
@@ -63,6 +69,8 @@ def _cross_validated(
     scores = _figures("cross-validation", answers, second_look(folds, plain), rows.labels)
     scores["interval"] = folds.interval(answers)
     scores["notes"] = notes.on_folds(folds, answers) + notes.on_conflicts(rows)
+    if options.frequencies:
+        scores["notes"].append("The class frequencies are left out, since examples are seldom drawn in those shares.")
     if curve:
         scores["curve"] = learning_curve(folds, plain)
         if heap is not None:
@@ -83,13 +91,14 @@ def _of_classifier(model: Model, labelled: Mapping[str, Checked], classifier: Cl
     own, near = _among_shots(rows, classifier)
     if not (usable := (truth >= 0) & ~own).any():
         raise InputError("the classifier was taught every one of these photos; score it on new ones")
-    logits = classifier.logits(rows.features)[usable] / classifier.temperature
-    answers = opinion = Answers(rows, np.flatnonzero(usable), labels, logits, truth[usable])
+    logits = classifier.logits(rows.features)[usable]
+    answers = Answers(rows, np.flatnonzero(usable), labels, logits / classifier.temperature, truth[usable])
+    opinion = replace(answers, logits=classifier.unshifted(logits) / classifier.temperature)
 
     # The photos may show their classes better than the classifier's shots do, so they too have a say in the suspects.
     if folds := Folds.of(model, rows, _DEFAULTS, usable):
         among_themselves = folds.answers()
-        opinion = pooled(answers, second_look(folds, among_themselves), classifier)
+        opinion = pooled(opinion, second_look(folds, among_themselves), classifier)
     scores = _figures("classifier", answers, opinion, [label for label in rows.labels if label in columns])
     scores["untaught"], rejected = _untaught(rows, classifier, (truth < 0) & ~own, usable)
     unseen = [labels[column] for column in np.setdiff1d(np.arange(len(labels)), answers.truth)]

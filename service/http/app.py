@@ -10,6 +10,7 @@ from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import FileResponse
 from fastapi.staticfiles import StaticFiles
+from fastapi_offline import FastAPIOffline
 from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, generate_latest
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
@@ -46,12 +47,13 @@ def create_app(
         workers.close()
         store.close()  # Here, because uvicorn ends the process by raising the signal again once it has stopped.
 
-    app = FastAPI(
+    app = FastAPIOffline(
         title="feature-hallucinator",
         summary="Add a class to an image classifier from a few photos, an attribute row or a sentence.",
         version=version("feature-hallucinator"),
         lifespan=lifespan,
         redoc_url=None,
+        static_url="/static/reference",
         telemetry={"tracing": False, "metrics": False, "logs": False},  # `Observer` does these.
         redirect_slashes=False,
         responses={"4XX": {"model": Error}, 503: {"model": Error}},

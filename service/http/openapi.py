@@ -2,17 +2,20 @@
 
 import base64
 import io
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
-from fastapi import FastAPI
+from fastapi import FastAPI, Path
 from fastapi.openapi.utils import get_openapi
 from PIL import Image
 from pydantic import BaseModel
 from pydantic.json_schema import models_json_schema
 
+from hallucinator.evidence import MAX_LABEL_LENGTH
 from hallucinator.model import Model
 from service.http import schemas
+
+LabelInUrl = Annotated[str, Path(max_length=4 * MAX_LABEL_LENGTH, examples=["wren"])]  # Decomposed, it is longer.
 
 _REFERENCE = "#/components/schemas/{model}"
 _SHAPES: tuple[type[BaseModel], ...] = (

@@ -5,11 +5,10 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from data_cache.common.cancelling import stop_if_cancelled
-from data_cache.common.errors import blaming, quote
+from data_cache.common.errors import InputError, blaming, quote
 from data_cache.common.vectors import Array
 from hallucinator.classifier import Classifier, FitOptions, Prediction
 from hallucinator.evidence import Checked, Evidence, Example, check_labels
-from hallucinator.fitting.frequencies import checked_shares
 from hallucinator.model import Model
 from hallucinator.plotting import lay_out
 from hallucinator.scoring.scores import Scores, score
@@ -26,7 +25,7 @@ from service.http.schemas import (
     Samples,
     ScoreRequest,
 )
-from service.http.store import Store
+from service.http.store import NotFoundError, Store
 
 _QUERIES_AT_ONCE = 2048
 
@@ -37,6 +36,13 @@ class Operations:
 
     model: Model
     store: Store
+
+    def base_class(self, label: str) -> dict[str, Any]:
+        """What the model knows of one of its own classes."""
+        try:
+            return {"label": label, "attributes": self.model.attributes_of(label)}
+        except InputError as error:
+            raise NotFoundError(str(error)) from None
 
     def embed(self, request: Photos) -> dict[str, Any]:
         """Each photo's vector, and its thumbnail if that is wanted."""
@@ -77,9 +83,7 @@ class Operations:
         limits.check_product(limits.MAX_QUERIES, photos=_n_shots(request.classes))
         self.check_fit(self._n_classes(request), _n_shots(request.classes), request.n_synthetic)
         labelled = model.builder.reader.check(_evidence(request.classes), copies=True)
-        labels = [*labelled, *(model.base_classes if request.include_base else ())]
-        shares = checked_shares(request.frequencies, labels) if request.frequencies else None
-        options = FitOptions(request.include_base, request.n_synthetic, request.seed, frequencies=shares)
+        options = FitOptions(request.include_base, request.n_synthetic, request.seed, frequencies=request.frequencies)
         heap = model.builder.reader.heap(heap_of(request.unlabelled))
         return score(model, _all_named(labelled), stored, options=options, heap=heap, curve=request.curve)
 

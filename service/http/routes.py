@@ -8,7 +8,7 @@ from starlette.routing import Route
 from hallucinator.scoring.scores import Scores
 from service.http.answering import answer
 from service.http.bodies import Body
-from service.http.openapi import body_of
+from service.http.openapi import LabelInUrl, body_of
 from service.http.operations import Operations
 from service.http.replies import NPZ, npz_reply
 from service.http.reply_shapes import AugmentReply, ClassifyReply, EmbedReply
@@ -75,3 +75,8 @@ def add_routes(app: FastAPI, operations: Operations) -> None:
     async def model(request: Request) -> Response:
         """What is loaded, the evidence that it accepts, and its attribute names."""
         return await answer(request, lambda _: operations.model.summary())
+
+    @app.get("/model/classes/{label:path}")
+    async def base_class(request: Request, label: LabelInUrl) -> Response:
+        """The `attributes` of one of the model's own classes."""
+        return await answer(request, lambda _: operations.base_class(label))

@@ -5,20 +5,18 @@ from typing import Annotated, Any, Literal
 
 from fastapi import FastAPI, Path, Request, Response
 
-from hallucinator.evidence import MAX_LABEL_LENGTH
 from service.http import schemas
 from service.http.answering import answer
 from service.http.bodies import Body
 from service.http.conditions import Condition, etag
 from service.http.editing import Editing
-from service.http.openapi import body_of
+from service.http.openapi import LabelInUrl, body_of
 from service.http.replies import file_reply, json_reply
 from service.http.reply_shapes import ClassifierSummary, ExamplesReply
 from service.http.schemas import Amendment, ClassEvidence, Move, StoreRequest
 from service.http.store import Summary
 
 Name = Annotated[schemas.Name, Path(examples=["birds"])]
-Label = Annotated[str, Path(max_length=4 * MAX_LABEL_LENGTH, examples=["wren"])]  # Decomposed, it is longer.
 ExampleId = Annotated[str, Path(max_length=64, examples=["5f0c2a91be47"])]
 
 _ONE = "/classifiers/{name}"
@@ -74,7 +72,7 @@ def add_stored_routes(app: FastAPI, editing: Editing) -> None:
         return await answer(request, lambda _: _tagged(*editing.classes(name)))
 
     @app.put(_CLASS, response_model=ClassifierSummary, openapi_extra=body_of(ClassEvidence))
-    async def put_class(request: Request, name: Name, label: Label) -> Response:
+    async def put_class(request: Request, name: Name, label: LabelInUrl) -> Response:
         """Add or replace one class. The others' photos are not needed."""
         return await _summary(
             request,
@@ -82,14 +80,14 @@ def add_stored_routes(app: FastAPI, editing: Editing) -> None:
         )
 
     @app.post(_CLASS, response_model=ClassifierSummary, openapi_extra=body_of(ClassEvidence))
-    async def extend_class(request: Request, name: Name, label: Label) -> Response:
+    async def extend_class(request: Request, name: Name, label: LabelInUrl) -> Response:
         """Join evidence to a class, making the class if need be."""
         return await _summary(
             request, lambda body, condition: editing.teach(name, label, body.parse(ClassEvidence), condition, join=True)
         )
 
     @app.delete(_CLASS, response_model=ClassifierSummary)
-    async def delete_class(request: Request, name: Name, label: Label) -> Response:
+    async def delete_class(request: Request, name: Name, label: LabelInUrl) -> Response:
         """Remove one class."""
         return await _summary(request, lambda _, condition: editing.delete_class(name, label, condition))
 

@@ -12,7 +12,7 @@ from data_cache.importers.files import import_files
 from extractor.photos.synthetic import draw_data_set
 from extractor.pretraining.job import PretrainOptions, pretrain
 from hallucinator import Classifier, Evidence, InputError
-from hallucinator.labelling import save_without_loss
+from hallucinator.labelling.saving import save_without_loss
 from tests.helpers import error_of, picture, run, untrained, write_photos
 
 
