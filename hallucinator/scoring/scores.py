@@ -74,7 +74,7 @@ def _cross_validated(
     if curve:
         scores["curve"] = learning_curve(folds, plain)
         if heap is not None:
-            scores["notes"].append("The curve is without the unlabelled photos.")
+            scores["notes"].append("Whether more photos would help is judged without the unlabelled ones.")
     return scores
 
 

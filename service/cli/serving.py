@@ -26,7 +26,7 @@ def serve(
     bit_depth: BitDepth = None,
     device: Device = "auto",
 ) -> None:
-    """Serve the HTTP API, and a page to try it on."""
+    """Serve the HTTP API, and a page to do the whole job in."""
     from service.http import server
 
     listener = server.Listener.claim(host, port, allow_no_key=allow_no_key, hosts=allow_host or ())

@@ -176,12 +176,12 @@ def test_every_example_in_the_openapi_document_works(client):
         for method, operation in operations.items():
             content = operation.get("requestBody", {"content": {"application/json": {"examples": {}}}})["content"]
             for example in content["application/json"]["examples"].values():
-                response = client.request(
-                    method, path.replace(":path", "").format(name="birds", label="wren"), json=example["value"]
-                )
+                shot = client.get("/classifiers/birds/examples").json()["examples"][0]["id"] if "{id}" in path else ""
+                url = path.replace(":path", "").format(name="birds", label="wren", id=shot)
+                response = client.request(method, url, json=example["value"])
                 assert response.status_code == 200, response.text
                 tried += 1
-    assert tried == 16
+    assert tried == 22
 
 
 def test_the_model_probes_metrics_and_log_describe_the_service(client, server):

@@ -1,0 +1,44 @@
+// Files as they arrive from a drop, a paste or a chooser: lists of { file, path }.
+
+const PHOTO = /\.(jpe?g|jpe|jfif|png|webp|tiff?|bmp|gif|hei[cf]|avif|p[bgpn]m|jp2|j2k)$/i;
+const SPLIT = /^(train(ing)?|test(ing)?|val(id(ation)?)?)$/i;
+
+export const chosen = (files) =>
+  wanted([...files].map((file) => ({ file, path: file.webkitRelativePath || file.name })));
+
+export async function dropped(transfer) {
+  const entries = [...transfer.items].map((item) => item.webkitGetAsEntry()).filter(Boolean);
+  return entries.length ? wanted((await Promise.all(entries.map(walk))).flat()) : chosen(transfer.files);
+}
+
+async function walk(entry) {
+  if (entry.isFile)
+    return [{ file: await new Promise((...settle) => entry.file(...settle)), path: entry.fullPath.slice(1) }];
+  const [reader, inside] = [entry.createReader(), []];
+  for (let more; (more = await new Promise((...settle) => reader.readEntries(...settle))).length;) inside.push(...more);
+  return (await Promise.all(inside.map(walk))).flat();
+}
+
+// In a folder, only photos count. A file that was picked by itself is always tried, so that its fault is told.
+function wanted(found) {
+  const isPhoto = ({ file, path }) =>
+    (file.type.startsWith("image/") || PHOTO.test(path)) && !/\/(\.|__MACOSX\/)/.test(path);
+  const { compare } = new Intl.Collator(undefined, { numeric: true });
+  return found
+    .filter((each) => !each.path.includes("/") || isPhoto(each))
+    .sort((one, other) => compare(one.path, other.path));
+}
+
+// The photos by class. A folder that holds all the class folders, and `train` or `test`, name no class.
+export function byClass(found) {
+  const foldersOf = ({ path }) =>
+    path
+      .split("/")
+      .slice(0, -1)
+      .filter((name, at, all) => at === all.length - 1 || !SPLIT.test(name));
+  const places = found.map(foldersOf);
+  let depth = 0;
+  while (places.every((each) => each[depth] === places[0][depth]) && places.some((each) => each.length > depth + 1))
+    depth++;
+  return Map.groupBy(found, (_, number) => places[number][depth] ?? "");
+}
