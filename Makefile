@@ -1,6 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
+# The test tools are installed without bytecode, which is quicker if Python may keep that of the modules in use.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test install
 
 demo: install

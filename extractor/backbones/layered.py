@@ -4,6 +4,7 @@ The usual output says what a photo shows. Inner layers keep the colour and grain
 those are often what tells one defect, tissue or crop from another. Each piece of the vector is called a block.
 """
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -97,7 +98,7 @@ class _ResNet(_Reader):
         self.network = networks.ResNetStages(networks.pretrained(tower.hub_name))
 
     def maps(self, images: Tensor) -> Maps:
-        stages = [stage.flatten(2).mT for stage in self.network(images)]
+        stages = [stage.flatten(2).transpose(1, 2) for stage in self.network(images)]
         return stages[-1].mean(1), [stages[layer - 1] for layer in self.layers]
 
 
@@ -131,12 +132,12 @@ class _Siglip(_Reader):
 
 def _deviation(activations: Tensor) -> Tensor:
     """How much each channel varies over the photo. The middle counts most, as the subject is usually there."""
-    axis = torch.linspace(-1, 1, round(activations.shape[1] ** 0.5), device=activations.device).square()
+    axis = torch.linspace(-1, 1, math.isqrt(int(activations.shape[1])), device=activations.device).square()
     weights = (-(axis[:, None] + axis) / (2 * _CENTRE_WIDTH**2)).flatten().softmax(0)
     return (weights @ (activations - (weights @ activations)[:, None]).square()).sqrt()
 
 
 def _evened(statistics: Tensor) -> Tensor:
     """Square roots keep a few loud channels from drowning the rest. What all channels share is taken away."""
-    roots = statistics.abs().sqrt().copysign(statistics)
+    roots = statistics.abs().sqrt() * statistics.sign()
     return roots - roots.mean(1, keepdim=True)
