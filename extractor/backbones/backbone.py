@@ -1,6 +1,8 @@
 """A loaded backbone: photos in, vectors out."""
 
+import logging
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Self
@@ -14,24 +16,27 @@ from data_cache.common.devices import cores, pick_device
 from data_cache.common.errors import InputError, MismatchError
 from data_cache.common.torch_state import own_settings
 from data_cache.common.vectors import Array
-from extractor.backbones import networks
-from extractor.backbones.layered import load_preset
+from extractor.backbones.cpu import prepared
+from extractor.backbones.cpu.running import Runner
 from extractor.backbones.presets import PRESETS
 from extractor.backbones.spec import BackboneChoice, BackboneSpec
 from extractor.photos import batches
 from extractor.photos.decoding import Photo
 from extractor.photos.preprocessing import Preprocessing
 
-_CPU_PIXELS = 8 * 224**2  # A batch this large keeps a ResNet's activations in the processor's cache.
+log = logging.getLogger(__name__)
+
+_CPU_PIXELS = 224**2  # A batch this large keeps its activations in the processor's cache.
 _GPU_PIXELS = 128 * 224**2
+_DECODED_PIXELS = 32 * 224**2
 
 
 @dataclass(frozen=True)
 class Backbone:
-    """`weights` is empty for a network that the hub holds."""
+    """`weights` is empty for a network that the hub holds. `engine` runs it: ONNX Runtime on a CPU, and else torch."""
 
     spec: BackboneSpec
-    network: nn.Module
+    engine: Runner | nn.Module
     weights: dict[str, Array]
     device: torch.device
 
@@ -41,27 +46,38 @@ class Backbone:
         """The backbone that a user asks for."""
         if own := choice.read_own():
             return cls.load(*own, device)
-        target = pick_device(device)
-        network, spec = _from_hub(choice.hub_name, choice.size)
-        return cls(choice.applied_to(spec), networks.for_inference(network, target), {}, target)
+        if spec := prepared.known_spec(choice.hub_name, choice.size):
+            with suppress(MismatchError):  # The hub's weights have changed since.
+                return cls.load(choice.applied_to(spec), {}, device)
+        from extractor.backbones.loading import from_hub
+
+        pick_device(device)
+        network, spec = from_hub(choice.hub_name, choice.size)
+        for size in {choice.size, spec.preprocessing.size}:
+            prepared.keep_spec(choice.hub_name, size, spec)
+        return cls.load(choice.applied_to(spec), {}, device, network)
 
     @classmethod
     @own_settings()
-    def load(cls, spec: BackboneSpec, weights: dict[str, Array], device: str = "auto") -> Self:
-        """The backbone that a cache or model was made with."""
-        target = pick_device(device)
-        if spec.stem is None:
-            network, found = _from_hub(spec.name, spec.preprocessing.size)
-            if found.weights_hash != spec.weights_hash:
-                raise MismatchError(
-                    f"the hub's {spec.name} has weights {found.weights_hash}, but the vectors were made with "
-                    f"{spec.weights_hash}; extract into a new cache and train again"
-                )
-        else:
-            with torch.device("meta"):
-                network = networks.resnet18(spec.stem)
-            network.load_state_dict({name: torch.tensor(a) for name, a in weights.items()}, assign=True)
-        return cls(spec, networks.for_inference(network, target), weights, target)
+    def load(
+        cls, spec: BackboneSpec, weights: dict[str, Array], device: str = "auto", network: nn.Module | None = None
+    ) -> Self:
+        """The backbone that a cache or model was made with. `network` saves loading one that is at hand."""
+        target, rows = pick_device(device), 1 if spec.name in PRESETS else batch_size(spec.preprocessing, _CPU_PIXELS)
+        if target.type == "cpu" and (graph := prepared.known_graph(spec)):
+            return cls(spec, Runner(graph, rows), weights, target)
+        from extractor.backbones import loading, networks
+
+        network = loading.network_of(spec, weights) if network is None else network
+        if target.type == "cpu":
+            log.info("Preparing %s for this machine, which is done once", spec.name)
+            try:
+                prepared.keep_graph(spec, graph := loading.graph_of(network, spec))
+                return cls(spec, Runner(graph, rows), weights, target)
+            except InputError as error:
+                log.warning("%s runs in plain PyTorch, since %s", spec.name, error)
+        engine = networks.Embedder(network, spec.preprocessing).to(target).to(memory_format=torch.channels_last)
+        return cls(spec, engine, weights, target)
 
     @property
     def source(self) -> Source:
@@ -82,29 +98,28 @@ class Backbone:
 
     def decode(self, photos: Sequence[Photo]) -> Iterator[batches.Decoded]:
         """Decode in the way that keeps the device busiest, on as many cores as torch may use."""
-        steps, threads = self.spec.preprocessing, torch.get_num_threads()
-        size = batch_size(steps, self.device)
-        if self.device.type == "cuda" and threads > 1 and len(photos) > threads * size:
+        steps, threads, on_gpu = self.spec.preprocessing, torch.get_num_threads(), self.device.type == "cuda"
+        size = batch_size(steps, _GPU_PIXELS if on_gpu else _DECODED_PIXELS)
+        if on_gpu and threads > 1 and len(photos) > threads * size:
             return batches.in_processes(photos, steps, size, max(1, cores() - 1))
-        return batches.in_threads(photos, steps, min(4 * size, 256), threads)
+        return batches.in_threads(photos, steps, max(size, 4 * threads), threads)
 
     @own_settings()
     def forward(self, pixels: Array | torch.Tensor) -> Array:
         """Decoded photos, uint8 (photos, size, size, 3), to their vectors."""
         if not len(pixels):
             return np.empty((0, self.spec.width), np.float32)
-        steps = self.spec.preprocessing
-        parts = torch.as_tensor(pixels).to(self.device, non_blocking=True).split(batch_size(steps, self.device))
-        vectors = torch.cat([networks.forward(self.network, part, steps) for part in parts]).cpu().numpy()
+        if isinstance(self.engine, Runner):
+            vectors = self.engine(np.asarray(pixels), torch.get_num_threads())
+        else:
+            size = batch_size(self.spec.preprocessing, _GPU_PIXELS)
+            parts = torch.as_tensor(pixels).to(self.device, non_blocking=True).split(size)
+            vectors = torch.cat([self.engine(part) for part in parts]).cpu().numpy()
         if not np.isfinite(vectors).all():
             raise InputError(f"backbone {self.spec.name} overflowed, as a few do in float16; use --device cpu")
         return vectors
 
 
-def _from_hub(name: str, size: int | None) -> tuple[nn.Module, BackboneSpec]:
-    return load_preset(name, size) if name in PRESETS else networks.from_hub(name, size)
-
-
-def batch_size(steps: Preprocessing, device: torch.device) -> int:
-    """How many photos go through the network at once."""
-    return max(1, min(256, (_GPU_PIXELS if device.type == "cuda" else _CPU_PIXELS) // steps.size**2))
+def batch_size(steps: Preprocessing, pixels: int) -> int:
+    """How many photos have about this many pixels."""
+    return max(1, min(256, pixels // steps.size**2))

@@ -95,10 +95,11 @@ class _ResNet(_Reader):
 
     def __init__(self, tower: Tower) -> None:
         super().__init__(tower)
-        self.network = networks.ResNetStages(networks.pretrained(tower.hub_name))
+        self.network = networks.pretrained(tower.hub_name)
 
     def maps(self, images: Tensor) -> Maps:
-        stages = [stage.flatten(2).transpose(1, 2) for stage in self.network(images)]
+        found = self.network.forward_intermediates(images, [1, 2, 3, 4], intermediates_only=True)
+        stages = [stage.flatten(2).mT for stage in found]
         return stages[-1].mean(1), [stages[layer - 1] for layer in self.layers]
 
 

@@ -35,17 +35,6 @@ def pretrained(name: str) -> Any:
         return timm.create_model(name, pretrained=True, num_classes=0)
 
 
-class ResNetStages(nn.Module):
-    """A ResNet that returns the activations after each of its four stages."""
-
-    def __init__(self, network: nn.Module) -> None:
-        super().__init__()
-        self.network: Any = network
-
-    def forward(self, images: Tensor) -> list[Tensor]:
-        return self.network.forward_intermediates(images, [1, 2, 3, 4], intermediates_only=True)
-
-
 def from_hub(name: str, size: int | None) -> tuple[nn.Module, BackboneSpec]:
     """A pretrained timm model, with the preprocessing that belongs to its weights."""
     try:
@@ -79,44 +68,15 @@ def from_hub(name: str, size: int | None) -> tuple[nn.Module, BackboneSpec]:
     return network, BackboneSpec(name, weights_hash, width, native_size, steps)
 
 
-def for_inference(network: nn.Module, device: torch.device) -> nn.Module:
-    """Lay the weights out channels last. In a ResNet, fold batch norms into convolutions and pack those."""
-    network = network.eval().requires_grad_(False)
-    if not isinstance(network, timm.models.ResNet | ResNetStages):
-        for name, module in list(network.named_modules()):
-            if isinstance(module, ResNetStages):
-                network.set_submodule(name, for_inference(module, device))
-        return network.to(device).to(memory_format=torch.channels_last)
-    from torch.fx.experimental.optimization import fuse
+class Embedder(nn.Module):
+    """A network with its preprocessing: uint8 (photos, size, size, 3) to float32 (photos, width)."""
 
-    fused = fuse(network, inplace=True).requires_grad_(False).to(device).to(memory_format=torch.channels_last)
-    if device.type == "cpu" and _PackedConvolution.is_available():
-        for name, module in list(fused.named_modules()):
-            if type(module) is nn.Conv2d:
-                fused.set_submodule(name, _PackedConvolution(module))
-    return fused
-
-
-class _PackedConvolution(nn.Module):
-    """Keeps its weights in oneDNN's layout. `nn.Conv2d` converts them on each call: a quarter of one photo's time."""
-
-    def __init__(self, plain: nn.Conv2d) -> None:
+    def __init__(self, inner: nn.Module, steps: Preprocessing) -> None:
         super().__init__()
-        self._geometry, self._bias = (plain.padding, plain.stride, plain.dilation, plain.groups), plain.bias
-        usual_input = [1, plain.in_channels, 28, 28]
-        self._weight = torch.ops.mkldnn._reorder_convolution_weight(plain.weight, *self._geometry, usual_input)
+        self.inner, self.steps = inner.eval().requires_grad_(False), steps
 
-    @staticmethod
-    def is_available() -> bool:
-        """Only with AVX-512. Under AVX2 oneDNN converts the weights again on each call, which is far slower."""
-        operators = ("_reorder_convolution_weight", "_convolution_pointwise")
-        suits = torch.backends.cpu.get_cpu_capability().startswith("AVX512")
-        return suits and all(hasattr(torch.ops.mkldnn, name) for name in operators)
-
-    def forward(self, images: Tensor) -> Tensor:
-        return torch.ops.mkldnn._convolution_pointwise(
-            images, self._weight, self._bias, *self._geometry, "none", [], None
-        )
+    def forward(self, pixels: Tensor) -> Tensor:
+        return forward(self.inner, pixels, self.steps)
 
 
 def hash_weights(weights: Mapping[str, Tensor]) -> str:

@@ -11,17 +11,33 @@ DEFAULT_BACKBONE = "balanced"
 
 @dataclass(frozen=True)
 class Tower:
-    """One pretrained network. `means` and `deviations` are the layers, counted from 1, to take each statistic of."""
+    """One pretrained network. `means` and `deviations` are the layers, counted from 1, to take each statistic of.
+
+    `exact` are the modules that keep float arithmetic on a CPU, where the rest have 8 bits.
+    """
 
     family: Literal["resnet", "dinov2", "siglip"]
     hub_name: str
     means: tuple[int, ...]
     deviations: tuple[int, ...]
+    exact: tuple[str, ...]
 
 
-_RESNET = Tower("resnet", "resnet18.tv_in1k", means=(2,), deviations=(2, 3, 4))
-_DINOV2 = Tower("dinov2", "vit_small_patch14_dinov2.lvd142m", means=(4,), deviations=(6, 9, 12))
-SIGLIP = Tower("siglip", "google/siglip-base-patch16-224", means=(), deviations=(9, 12))
+_RESNET = Tower("resnet", "resnet18.tv_in1k", means=(2,), deviations=(2, 3, 4), exact=("conv1", "layer1"))
+_DINOV2 = Tower(
+    "dinov2",
+    "vit_small_patch14_dinov2.lvd142m",
+    means=(4,),
+    deviations=(6, 9, 12),
+    exact=("patch_embed", "blocks.0.norm2", "blocks.0.mlp"),
+)
+SIGLIP = Tower(
+    "siglip",
+    "google/siglip-base-patch16-224",
+    means=(),
+    deviations=(9, 12),
+    exact=("embeddings", "encoder.layers.0", "post_layernorm", "head"),
+)
 
 PRESETS = {"fast-resnet18": (_RESNET,), "balanced-dinov2": (_DINOV2,), "best-siglip-dinov2": (SIGLIP, _DINOV2)}
 """By stored name."""
