@@ -25,7 +25,7 @@ from data_cache.common.replacing import keeps_most_classes
 from data_cache.common.torch_state import own_settings
 from data_cache.common.vectors import Array, as_vectors
 from hallucinator.core.label_next import worth_labelling
-from hallucinator.core.novelty import Novelty, Resemblance
+from hallucinator.core.novelty import Novelty, Resemblance, check_rate
 from hallucinator.core.records import dump, restore
 from hallucinator.core.space import Space
 from hallucinator.evidence import Checked, Example, as_kept
@@ -136,8 +136,7 @@ class Classifier:
     def classify(self, features: ArrayLike, top_k: int = 5, false_reject_rate: float = _USUAL_RATE) -> list[Prediction]:
         """The `predictions` of `POST /classify`. About `false_reject_rate` of known photos come out `unknown`."""
         top_k = whole("top_k", top_k, least=1)
-        if not 0 <= false_reject_rate < 1:
-            raise InputError("false_reject_rate must be at least 0 and below 1")
+        check_rate(false_reject_rate)
         queries = self._queries(features)
         logits = self._logits(self.space(queries))
         unknown = self._unknown(queries, logits, false_reject_rate)
@@ -170,6 +169,10 @@ class Classifier:
             for label, each in self.evidence.items()
             for example in each.examples
         ]
+
+    def resemblance_rate(self, false_reject_rate: float) -> float:
+        """The share of known photos that the test by resemblance may reject."""
+        return false_reject_rate * _SECOND_TEST_SHARE if self.novelty else false_reject_rate
 
     def unshifted(self, logits: Array) -> Array:
         """Logits without the class frequencies, which have no bearing on what a photo looks like."""
@@ -273,7 +276,7 @@ class Classifier:
     def _unknown(self, queries: torch.Tensor, logits: Array, rate: float) -> Array:
         unknown = self.novelty.is_unknown(self.unshifted(logits), rate) if self.novelty else np.zeros(len(logits), bool)
         if self.resemblance:
-            unknown |= self.resemblance.is_unknown(queries, rate * _SECOND_TEST_SHARE if self.novelty else rate)
+            unknown |= self.resemblance.is_unknown(queries, self.resemblance_rate(rate))
         return unknown
 
     def _probabilities(self, logits: Array) -> Array:

@@ -61,6 +61,18 @@ class Encoders:
                 self._backbone = Backbone.load(spec, self.source.weights, self._device)
         return self._backbone
 
+    def graph(self) -> bytes:
+        """The backbone as an ONNX graph, from decoded photos to vectors."""
+        from extractor.backbones.backbone import Backbone
+        from extractor.backbones.cpu.running import Runner
+
+        backbone = self._backbone
+        if backbone is None or backbone.device.type != "cpu":
+            backbone = Backbone.load(self.spec, self.source.weights, "cpu")
+        if not isinstance(backbone.engine, Runner):
+            raise InputError(f"backbone {self.spec.name} cannot be written as ONNX; use fast, balanced or best")
+        return backbone.engine.graph
+
     def list_photos(self, photos: Any) -> list[Any]:
         """One photo or any iterable of them, as a list."""
         from extractor.photos.sources import photo_list

@@ -10,8 +10,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from data_cache.cache.contents import Source
+from data_cache.common.atomic import check_replaceable, write_bytes
 from data_cache.common.bundle import read_bundle, write_bundle
 from data_cache.common.errors import InputError, quote
+from data_cache.common.formats import PRODUCER
 from data_cache.common.names import Matcher
 from data_cache.common.options import whole
 from data_cache.common.torch_state import own_settings
@@ -19,6 +21,7 @@ from data_cache.common.vectors import Array
 from data_cache.sheets.attributes import Schema, Value
 from extractor.backbones.spec import BackboneChoice
 from hallucinator.classifier import Classifier, FitOptions, Origin
+from hallucinator.core.novelty import check_rate
 from hallucinator.core.records import dump, restore
 from hallucinator.core.support import ATTRIBUTES
 from hallucinator.encoders import Encoders
@@ -248,6 +251,21 @@ class Model:
             raise InputError("give at least one class, and an n_synthetic of at least 1")
         features = self.builder.features(self.builder.reader.check(evidence), int(n_synthetic), whole("seed", seed))
         return dict(zip(evidence, features.values(), strict=True))
+
+    def export(self, classifier: Classifier, path: str | os.PathLike[str], false_reject_rate: float = 0.05) -> None:
+        """Write one ONNX file from pixels to answers, or from vectors if the model has no backbone."""
+        check_replaceable(Path(path), "file from export", f"\x12\x14{PRODUCER}")  # The field as protobuf writes it.
+        write_bytes(Path(path), self.onnx_file(classifier, false_reject_rate))
+
+    def onnx_file(self, classifier: Classifier, false_reject_rate: float = 0.05) -> bytes:
+        """What `export` writes."""
+        from hallucinator.exporting.onnx_file import onnx_file
+
+        check_rate(false_reject_rate)
+        self.require_same_backbone(classifier.fingerprint, "the classifier")
+        encoders = self.encoders
+        backbone = (encoders.graph(), encoders.spec.preprocessing) if encoders.source.backbone else None
+        return onnx_file(classifier, backbone, false_reject_rate)
 
     def require_able_to_update(self, classifier: Classifier) -> None:
         """Refuse a classifier that would lose its training or its evidence if this model refitted it."""

@@ -18,8 +18,9 @@ settings.load_profile("seeded")
 
 @pytest.fixture(scope="session", autouse=True)
 def own_cache(tmp_path_factory):
-    """The tests neither read nor fill the user's own cache folder."""
-    os.environ["HALLUCINATE_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+    """The tests neither read nor fill the user's own cache folder. Parallel workers share one."""
+    own = tmp_path_factory.getbasetemp()
+    os.environ["HALLUCINATE_CACHE"] = str((own.parent if "PYTEST_XDIST_WORKER" in os.environ else own) / "cache")
 
 
 @pytest.fixture(scope="session")

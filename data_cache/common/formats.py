@@ -7,7 +7,8 @@ from data_cache.common.errors import InputError
 
 Kind = Literal["cache", "backbone", "model", "classifier"]
 VERSIONS: dict[Kind, int] = {"cache": 2, "backbone": 2, "model": 2, "classifier": 2}
-_PREFIX = "feature-hallucinator/"
+PRODUCER = "feature-hallucinator"
+_PREFIX = f"{PRODUCER}/"
 
 
 def header(kind: Kind) -> dict[str, Any]:

@@ -43,5 +43,5 @@ def graph_of(network: nn.Module, spec: BackboneSpec) -> bytes:
     if towers:
         from extractor.backbones.cpu.quantising import quantised
 
-        model = quantised(model, [module for tower in towers for module in tower.exact], size)
+        model = quantised(model, towers, size)
     return model.SerializeToString()

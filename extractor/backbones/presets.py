@@ -13,7 +13,8 @@ DEFAULT_BACKBONE = "balanced"
 class Tower:
     """One pretrained network. `means` and `deviations` are the layers, counted from 1, to take each statistic of.
 
-    `exact` are the modules that keep float arithmetic on a CPU, where the rest have 8 bits.
+    On a CPU, its `exact` modules keep float arithmetic, and the rest have 8 bits. Those in `by_token` round each token
+    on a scale of its own, which is finer and slower.
     """
 
     family: Literal["resnet", "dinov2", "siglip"]
@@ -21,6 +22,7 @@ class Tower:
     means: tuple[int, ...]
     deviations: tuple[int, ...]
     exact: tuple[str, ...]
+    by_token: tuple[str, ...] = ()
 
 
 _RESNET = Tower("resnet", "resnet18.tv_in1k", means=(2,), deviations=(2, 3, 4), exact=("conv1", "layer1"))
@@ -29,7 +31,8 @@ _DINOV2 = Tower(
     "vit_small_patch14_dinov2.lvd142m",
     means=(4,),
     deviations=(6, 9, 12),
-    exact=("patch_embed", "blocks.0.norm2", "blocks.0.mlp"),
+    exact=("patch_embed", "blocks.0"),
+    by_token=("blocks.1", "blocks.2"),
 )
 SIGLIP = Tower(
     "siglip",
@@ -37,6 +40,7 @@ SIGLIP = Tower(
     means=(),
     deviations=(9, 12),
     exact=("embeddings", "encoder.layers.0", "post_layernorm", "head"),
+    by_token=("encoder",),
 )
 
 PRESETS = {"fast-resnet18": (_RESNET,), "balanced-dinov2": (_DINOV2,), "best-siglip-dinov2": (SIGLIP, _DINOV2)}

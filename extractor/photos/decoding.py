@@ -18,7 +18,7 @@ from PIL import ExifTags, Image, ImageCms, ImageOps, UnidentifiedImageError
 from data_cache.common.errors import InputError, first_line
 from data_cache.common.vectors import Array
 from extractor.photos.depth import deep_samples, depth_of, to_eight_bits
-from extractor.photos.preprocessing import Preprocessing
+from extractor.photos.preprocessing import REDUCING_GAP, Preprocessing
 from extractor.photos.sources import Photo as Photo
 
 MAX_PIXELS = 130_000_000
@@ -126,14 +126,19 @@ def _opaque(image: Image.Image) -> Image.Image:
 
 def _resized(image: Image.Image, steps: Preprocessing) -> Image.Image:
     width, height = image.size
-    size, box = (steps.size, steps.size), None
+    size, across, down = (steps.size, steps.size), float(width), float(height)
     if steps.framing == "crop":
-        side = min(width, height) * steps.crop_fraction
-        box = ((width - side) / 2, (height - side) / 2, (width + side) / 2, (height + side) / 2)
+        across = down = min(width, height) * steps.crop_fraction
     elif steps.framing == "pad":
         scale = steps.size / max(width, height)
         size = (max(1, round(width * scale)), max(1, round(height * scale)))
-    return image.resize(size, Image.Resampling[steps.interpolation.upper()], box, reducing_gap=3)
+    left, top, right, bottom = (width - across) / 2, (height - down) / 2, (width + across) / 2, (height + down) / 2
+    method = Image.Resampling[steps.interpolation.upper()]
+    if max(across / size[0], down / size[1]) >= 2 * REDUCING_GAP:
+        return image.resize(size, method, (left, top, right, bottom), reducing_gap=REDUCING_GAP)
+    # Across and then down, as in an exported file. Left to itself, Pillow's order depends on its version.
+    narrow = image.resize((size[0], height), method, (left, 0, right, height))
+    return narrow.resize(size, method, (0, top, size[0], bottom))
 
 
 def _to_srgb(image: Image.Image, profile: bytes | None) -> Image.Image:

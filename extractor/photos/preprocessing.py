@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from typing import Literal
 
 BIT_DEPTHS = (8, 10, 12, 14, 16)
+REDUCING_GAP = 3
+"""A large photo is averaged in blocks down to this many times its final size, and only then resampled."""
 
 Framing = Literal["crop", "squash", "pad"]
 

@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from data_cache.common.errors import InputError
 from data_cache.common.vectors import Array
 from hallucinator.core.records import Record
 from hallucinator.core.space import Space
@@ -29,7 +30,7 @@ class Novelty(Record, tag="Novelty"):
 
     def is_unknown(self, logits: Array, false_reject_rate: float) -> Array:
         """Marks about that share of known photos, and more of the others."""
-        return self.familiarity(logits) < _threshold(self.thresholds, false_reject_rate)
+        return self.familiarity(logits) < threshold(self.thresholds, false_reject_rate)
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,8 +54,15 @@ class Resemblance(Record, tag="Resemblance"):
 
     def is_unknown(self, features: Tensor, false_reject_rate: float) -> Array:
         """Marks about that share of known photos, and more of the others."""
-        return self.familiarity(features) < _threshold(self.thresholds, false_reject_rate)
+        return self.familiarity(features) < threshold(self.thresholds, false_reject_rate)
 
 
-def _threshold(thresholds: Tensor, false_reject_rate: float) -> float:
+def check_rate(false_reject_rate: float) -> None:
+    """Refuse what is no share of the known photos."""
+    if not 0 <= false_reject_rate < 1:
+        raise InputError("false_reject_rate must be at least 0 and below 1")
+
+
+def threshold(thresholds: Tensor, false_reject_rate: float) -> float:
+    """The familiarity below which that share of known photos falls."""
     return float(np.interp(false_reject_rate, RATES, thresholds.numpy())) if false_reject_rate else -np.inf

@@ -1,4 +1,4 @@
-"""The commands of the working loop: `classify`, `score` and `examples`."""
+"""The commands of the working loop: `classify`, `score`, `examples` and `export`."""
 
 import json
 from collections.abc import Iterable, Sequence
@@ -16,6 +16,7 @@ from service.cli.signatures import AsJson, with_options_of
 if TYPE_CHECKING:
     from hallucinator.labelling.heap import Answer, Heap
 
+FalseRejectRate = Annotated[float, Option("The share of known photos to call unknown.")]
 SavedClassifier = Annotated[Path, Option("A saved classifier.")]
 
 
@@ -37,7 +38,7 @@ def classify(
     to_label: Annotated[int | None, Option("Show only this many photos: those most worth labelling.", least=1)] = None,
     overwrite: Overwrite = False,
     top_k: Annotated[int, Option("How many classes --json ranks.", least=1)] = 5,
-    false_reject_rate: Annotated[float, Option("The share of known photos to call unknown.")] = 0.05,
+    false_reject_rate: FalseRejectRate = 0.05,
     backbone: BackboneName = None,
     bit_depth: BitDepth = None,
     as_json: AsJson = False,
@@ -104,6 +105,21 @@ def examples(
     listed = [{"id": each["id"], "label": each["label"], "name": each["name"]} for each in saved.examples()]
     lines = (printable("  ".join(filter(None, each.values()))) for each in listed)
     print(json.dumps({"examples": listed}, indent=2) if as_json else "\n".join(lines))
+
+
+def export(
+    classifier: SavedClassifier,
+    output: Annotated[Path, Option("The file to write (.onnx).", flags=("--output", "-o"))],
+    model: OptionalModel = None,
+    backbone: BackboneName = None,
+    false_reject_rate: FalseRejectRate = 0.05,
+) -> None:
+    """Write a classifier as one ONNX file, from pixels to answers, which runs without this program."""
+    from hallucinator.labelling.teaching import Loading
+
+    saved = hallucinator.Classifier.load(classifier)
+    Loading(model, backbone, device="cpu").model(saved.fingerprint).export(saved, output, false_reject_rate)
+    print(printable(f"{output}: {len(saved.labels)} classes, {output.stat().st_size / 1e6:,.1f} MB"))
 
 
 def _listed(text: str) -> Sequence[str]:

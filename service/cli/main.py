@@ -25,6 +25,7 @@ for command in (
     classifying.classify,
     classifying.score,
     classifying.examples,
+    classifying.export,
     serving.serve,
     training.build,
     data.extract,

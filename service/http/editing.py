@@ -1,5 +1,6 @@
 """What the routes under /classifiers do: storing, showing and changing a named classifier."""
 
+import threading
 from collections.abc import Callable
 from typing import Any
 
@@ -19,6 +20,7 @@ class Editing:
 
     def __init__(self, operations: Operations) -> None:
         self._operations, self.model, self.store = operations, operations.model, operations.store
+        self._exporting = threading.Lock()  # An export holds several copies of the backbone.
 
     def describe(self, name: str, summary: Summary) -> Summary:
         """A classifier's summary, with whether this model can use it, and whether another model fitted it."""
@@ -41,6 +43,12 @@ class Editing:
         """A stored classifier's revision, and its examples."""
         revision, classifier = self.store.current(name)
         return revision, {"examples": [_shown(dict(example)) for example in classifier.examples()]}
+
+    def onnx_file(self, name: str) -> tuple[str, bytes]:
+        """A stored classifier's revision, and its export."""
+        revision, classifier = self.store.current(name)
+        with self._exporting:
+            return revision, self.model.onnx_file(classifier)
 
     def put(self, name: str, request: StoreRequest, condition: Condition) -> Summary:
         """Fit and store a classifier."""

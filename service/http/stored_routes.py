@@ -66,6 +66,11 @@ def add_stored_routes(app: FastAPI, editing: Editing) -> None:
         """The file that `Classifier.load` reads."""
         return await answer(request, lambda _: _file(*store.file(name), "classifier.safetensors"))
 
+    @app.get(f"{_ONE}/onnx", **_FILE)
+    async def get_onnx(request: Request, name: Name) -> Response:
+        """One ONNX file from pixels to answers, as `hallucinate export` writes it."""
+        return await answer(request, lambda _: _file(*editing.onnx_file(name), "classifier.onnx"))
+
     @app.get(f"{_ONE}/classes")
     async def get_classes(request: Request, name: Name) -> Response:
         """A stored classifier's evidence, with photos as vectors, in the form that requests take."""

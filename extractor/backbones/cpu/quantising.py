@@ -5,7 +5,8 @@ it does not average out.
 """
 
 import tempfile
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator, Sequence
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -16,52 +17,58 @@ from onnxruntime import quantization
 from PIL import Image, ImageDraw, ImageFilter
 
 from data_cache.common.vectors import Array
+from extractor.backbones.cpu.graph import Graph
+from extractor.backbones.presets import Tower
 
 _CALIBRATION_PICTURES = 24
 
 
-def quantised(model: onnx.ModelProto, exact: Collection[str], size: int) -> onnx.ModelProto:
-    """The graph of a single photo with its products in 8 bits, except in the `exact` modules of its networks."""
-    graph, nodes, rounded, module = model.graph, list[onnx.NodeProto](), list[onnx.NodeProto](), ""
-    weights = {each.name: each for each in graph.initializer}
+def quantised(model: onnx.ModelProto, towers: Sequence[Tower], size: int) -> onnx.ModelProto:
+    """The graph of a single photo with its products in 8 bits, except in the towers' `exact` modules."""
+    exact = tuple(f"{module}." for tower in towers for module in tower.exact)
+    by_token = tuple(f"{module}." for tower in towers for module in tower.by_token)
+    graph, g, rounded, module = model.graph, Graph("rounded"), list[onnx.NodeProto](), ""
+    weights, scaled = {each.name: each for each in graph.initializer}, cache(partial(_scaled_by_token, g))
     for node in graph.node:
         # Only parameters keep their module's name, so a node is of the module whose parameter came last.
         module = next((name.partition(".network.")[2] for name in node.input if ".network." in name), module)
-        if not module or module.startswith(tuple(f"{name}." for name in exact)):
-            nodes.append(node)
+        if not module or module.startswith(exact):
+            g.nodes.append(node)
         elif node.op_type == "MatMul" and node.input[1] in weights:
-            nodes += _linear_layer(node, numpy_helper.to_array(weights.pop(node.input[1])), weights)
+            matrix, result = numpy_helper.to_array(weights.pop(node.input[1])), node.output[0]
+            if module.startswith(by_token):
+                tokens, scales = scaled(node.input[0])
+                g.Mul(_product(g, tokens, matrix), scales, named=result)
+            else:
+                _product(g, node.input[0], matrix, result)
         else:
-            nodes.append(node)
+            g.nodes.append(node)
             rounded.append(node)
-    model = make_model(
-        make_graph(nodes, graph.name, graph.input, graph.output, list(weights.values())),
-        opset_imports=model.opset_import,
-        ir_version=model.ir_version,
-    )
+    graph = make_graph(g.nodes, graph.name, graph.input, graph.output, [*weights.values(), *g.constants])
+    model = make_model(graph, opset_imports=model.opset_import, ir_version=model.ir_version)
     if any(node.op_type == "Conv" for node in rounded):
         return _convolutions(model, [node.name for node in rounded if node.op_type in ("Conv", "Add", "Relu")], size)
     return model
 
 
-def _linear_layer(node: onnx.NodeProto, matrix: Array, weights: dict[str, TensorProto]) -> list[onnx.NodeProto]:
-    """The input's range is measured on each photo, so nothing is clipped. The new constants join `weights`.
+def _scaled_by_token(g: Graph, tokens: str) -> tuple[str, str]:
+    """Each token over its largest value, and those values. Then one loud token does not coarsen the others."""
+    scales = g.Max(g.ReduceMax(g.Abs(tokens), [-1]), 1e-12)
+    return g.Div(tokens, scales), scales
 
-    Without VNNI, an x86 processor adds the products of two neighbouring weights in 16 bits. So those two must not add up
-    to more than 127 either, or the result would depend on the processor.
+
+def _product(g: Graph, tokens: str, matrix: Array, named: str | None = None) -> str:
+    """`tokens @ matrix`. The tokens' range is measured on each photo, so nothing is clipped.
+
+    Without VNNI, an x86 processor adds the products of two neighbouring weights in 16 bits. So those two must not add
+    up to more than 127 either, or the result would depend on the processor.
     """
     largest = np.maximum(np.abs(matrix).max(0), np.abs(matrix[::2] + matrix[1::2]).max(0))
     scales = np.maximum(largest, 1e-12) / 127
-    whole, scale, rows, step, zero, sums, floats, factor = (f"{node.name}/{number}" for number in range(8))
-    weights[whole] = numpy_helper.from_array((matrix / scales).round().astype(np.int8), whole)
-    weights[scale] = numpy_helper.from_array(scales, scale)
-    return [
-        make_node("DynamicQuantizeLinear", node.input[:1], [rows, step, zero]),
-        make_node("MatMulInteger", [rows, whole, zero], [sums]),
-        make_node("Cast", [sums], [floats], to=TensorProto.FLOAT),
-        make_node("Mul", [step, scale], [factor]),
-        make_node("Mul", [floats, factor], node.output),
-    ]
+    whole, step, zero = results = [f"{tokens}/{len(g.nodes)}/{part}" for part in ("whole", "step", "zero")]
+    g.nodes.append(make_node("DynamicQuantizeLinear", [tokens], results))
+    sums = g.MatMulInteger(whole, (matrix / scales).round().astype(np.int8), zero)
+    return g.Mul(g.Cast(sums, to=TensorProto.FLOAT), g.Mul(step, scales), named=named)
 
 
 def _convolutions(model: onnx.ModelProto, names: list[str], size: int) -> onnx.ModelProto:

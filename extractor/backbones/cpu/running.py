@@ -9,6 +9,7 @@ import onnxruntime
 from data_cache.common.cancelling import stop_if_cancelled
 from data_cache.common.vectors import Array
 
+OPSET = 23
 PIXELS, FEATURES = "pixels", "features"
 """The names of a graph's input and output."""
 

@@ -11,14 +11,17 @@ import torch
 from torch import Tensor, nn
 
 from data_cache.common.errors import InputError, first_line
+from extractor.backbones.cpu.running import OPSET
 
-OPSET = 23
+_LARGEST_FILE = 2_000_000_000
 
 _one_at_a_time = threading.Lock()  # Tracing changes the state of the whole process while it lasts.
 
 
 def traced(module: nn.Module, example: Tensor, name: str, outputs: Sequence[str]) -> onnx.ModelProto:
     """The graph of one input, `name`. If the `example` has several rows, the graph takes any number."""
+    if sum(weight.nbytes for weight in module.parameters()) > _LARGEST_FILE:
+        raise InputError("the network is too large for one ONNX file")
     shapes = ({0: torch.export.Dim.DYNAMIC},) if len(example) > 1 else None
     with _one_at_a_time, _quiet(), torch.inference_mode(False), torch.no_grad():
         try:

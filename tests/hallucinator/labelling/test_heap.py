@@ -17,8 +17,9 @@ from tests.helpers import picture, write_photos
 
 @pytest.fixture
 def badge_model(badges, monkeypatch, tmp_path_factory):
+    (model := Model.load(badges / "model")).encoders.backbone()
     monkeypatch.setenv("HALLUCINATE_CACHE", str(tmp_path_factory.mktemp("cache")))
-    return Model.load(badges / "model")
+    return model
 
 
 @pytest.fixture

@@ -5,6 +5,7 @@ import shutil
 from dataclasses import replace
 
 import pytest
+from onnxruntime import InferenceSession
 from playwright.sync_api import expect, sync_playwright
 
 from data_cache.sheets.attributes import Schema
@@ -160,6 +161,7 @@ def test_a_correction_changes_the_rest_and_embeds_nothing_again(taught):
     assert (len(rows), rows["005.png"]["label"], rows["000.png"]["taught"]) == (10, f"'{MARKUP}", "true")
     tab.page.get_by_label("Classifier name").fill("downloaded")
     assert Classifier.load(tab.download("Classifier")).labels == [MARKUP, "square", "triangle"]
+    assert InferenceSession(tab.download("ONNX file")).get_outputs()[0].shape == ["photos", 3]
 
 
 def test_labelling_next_by_keyboard_can_be_undone(taught):

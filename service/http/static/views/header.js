@@ -76,6 +76,9 @@ function showDownloads() {
     row("Classifier", "For the command line and Python. It holds a thumbnail of each example.", () =>
       downloadStored("file", ".safetensors"),
     ),
+    row("ONNX file", "The whole classifier in one file, for a programmer to build into a product.", () =>
+      downloadStored("onnx", ".onnx"),
+    ),
   ];
   showDialog(() => dialog("Download", {}, h("ul", null, rows())));
 }
