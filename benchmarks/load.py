@@ -18,14 +18,14 @@ import numpy as np
 import psutil
 from common import Client, serving
 
-from extractor.photos.folders import find_photos
+from extractor.photos.finding import find_photos
 from hallucinator import Model
 
 CLIENTS, SECONDS = 32, 60
 
 
 def requests(model: Model, images: Path) -> list[tuple[str, str, bytes]]:
-    files = [(images / path).read_bytes() for path in find_photos(images, in_classes=False)[::7][:12]]
+    files = [(images / path).read_bytes() for path in find_photos(images)[::7][:12]]
     photos, vectors = [base64.b64encode(file).decode() for file in files], model.embed(files).tolist()
     by_vector = [{"label": str(n), "features": vectors[n : n + 2]} for n in range(0, 10, 2)]
     by_photo = [{"label": str(n), "images": [photos[n]]} for n in range(3)]

@@ -1,10 +1,14 @@
 """The options that say which photos to embed, and how. Several commands share them."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from data_cache.common.options import AnyPath, Option
-from extractor.photos.preprocessing import Framing
 
+Framing = Literal["crop", "squash", "pad"]
+ClassLevel = Literal["top", "deepest", "path"]
+
+LabelSheet = Annotated[AnyPath | None, Option("A sheet with each photo's file name and label, in place of folders.")]
+ClassLevelOption = Annotated[ClassLevel | None, Option("Where folders are nested: which of them name the classes.")]
 Images = Annotated[AnyPath, Option("A folder of class_name/photo.jpg.")]
 BackboneName = Annotated[
     AnyPath | None,

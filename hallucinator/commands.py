@@ -23,7 +23,7 @@ from data_cache.common.options import (
     checked,
     optional_path,
 )
-from extractor.options import BackboneName, BitDepth, FramingOption, Images, Size
+from extractor.options import BackboneName, BitDepth, ClassLevelOption, FramingOption, Images, LabelSheet, Size
 from hallucinator.options import DEFAULT_TEXT_MODEL, FitOn, HeadKind, MetaLearning, RecipeName
 
 if TYPE_CHECKING:
@@ -51,6 +51,8 @@ def score(
     classifier: Annotated[Union[AnyPath, "Classifier", None], Option("A saved classifier to score.")] = None,
     examples: Annotated[AnyPath | None, Option("Or the photos to teach one by, as class_name/photo.jpg.")] = None,
     include_base: IncludeBase = False,
+    labels: LabelSheet = None,
+    class_level: ClassLevelOption = None,
     report: Annotated[AnyPath | None, Option("Also write an HTML page with the photos.")] = None,
     backbone: BackboneName = None,
     bit_depth: BitDepth = None,
@@ -58,17 +60,20 @@ def score(
     seed: Seed = 0,
 ) -> "Scores":
     """Score a classifier on sorted photos, or else cross-validate them. Returns what `score --json` prints."""
+    from extractor.photos.folders import Layout, scan
     from hallucinator.labelling.marking import score_folder
     from hallucinator.labelling.teaching import Loading, Sources
 
     taught = Sources(
         optional_path(examples),
+        Layout(None, class_level),
         saved=classifier,
         include_base=include_base,
         thumbnails=None if classifier else False,
         seed=seed,
     )
-    return score_folder(Path(folder), taught, Loading(model, backbone, bit_depth, device), optional_path(report))
+    photos = scan(Path(folder), Layout(labels, class_level))
+    return score_folder(photos, taught, Loading(model, backbone, bit_depth, device), optional_path(report))
 
 
 @checked
@@ -80,6 +85,8 @@ def extract(
     attributes: AttributeSheet = None,
     descriptions: DescriptionSheet = None,
     split: SplitSheet = None,
+    labels: LabelSheet = None,
+    class_level: ClassLevelOption = None,
     size: Size = None,
     framing: FramingOption = None,
     bit_depth: BitDepth = None,
@@ -92,12 +99,12 @@ def extract(
     from data_cache.cache.indexing import SheetPaths
     from extractor.backbones.spec import BackboneChoice
     from extractor.extraction import job
+    from extractor.photos.folders import Layout
 
     choice = BackboneChoice(None if backbone is None else os.fspath(backbone), size, framing, bit_depth)
     sheets = SheetPaths(*map(optional_path, (attributes, descriptions, split)))
-    return job.extract(
-        Path(images), Path(output), choice, sheets, overwrite=overwrite, device=device, cluster=cluster, seed=seed
-    )
+    options: dict[str, Any] = {"overwrite": overwrite, "device": device, "cluster": cluster, "seed": seed}
+    return job.extract(Path(images), Path(output), choice, sheets, layout=Layout(labels, class_level), **options)
 
 
 @checked

@@ -1,4 +1,4 @@
-"""Class sheets: a header, then one row a class."""
+"""Class sheets: one row a class, under a header."""
 
 import logging
 from collections import Counter
@@ -9,12 +9,11 @@ from pathlib import Path
 from data_cache.common.errors import InputError, blaming, listing, quote
 from data_cache.common.names import SPLIT_WORDS, Matcher, canonical, loose
 from data_cache.sheets.attributes import Value
+from data_cache.sheets.headers import NAME_TITLES, with_header, without_index
 from data_cache.sheets.numbers import decimal_mark, parse_number
 from data_cache.sheets.table import Row, read_table
 
 log = logging.getLogger(__name__)
-
-_NAME_HEADERS = ("class", "class name", "label", "name")
 
 
 @dataclass(frozen=True)
@@ -28,7 +27,7 @@ class _Sheet:
 def read_attributes(path: Path, classes: Sequence[str] = ()) -> dict[str, dict[str, Value]]:
     """Each class's cells by column name, numbers parsed. Rows are named as in `classes` where they match."""
     with blaming(path):
-        sheet = _read(path, classes)
+        sheet = _read(path, classes, "attribute")
         if not all(sheet.columns):
             number = next(n for n, cells in sheet.rows.values() if cells[sheet.columns.index("")])
             raise InputError(f"row {number} has a cell under no column name; name every column in the header")
@@ -68,7 +67,7 @@ def read_split(path: Path, classes: Sequence[str]) -> dict[str, str]:
 
 
 def _one_column(path: Path, classes: Sequence[str], wanted: str) -> dict[str, tuple[int, str]]:
-    sheet = _read(path, classes)
+    sheet = _read(path, classes, wanted)
     named = [loose(column) for column in sheet.columns]
     if "" in named[1:]:
         number = next(n for n, cells in sheet.rows.values() if cells[named.index("", 1)])
@@ -79,18 +78,15 @@ def _one_column(path: Path, classes: Sequence[str], wanted: str) -> dict[str, tu
     return {name: (number, cells[index]) for name, (number, cells) in sheet.rows.items()}
 
 
-def _read(path: Path, classes: Sequence[str]) -> _Sheet:
-    table = read_table(path)
-    known = Matcher(classes)
+def _read(path: Path, classes: Sequence[str], subject: str) -> _Sheet:
+    table, known = read_table(path), Matcher(classes)
     start = _header_row(table)
-    header = table[start][1]
-    key = _name_column(header, table[start + 1 :], known)
-    if known.find(header[key]) and loose(header[key]) not in _NAME_HEADERS:
-        raise InputError(f"row {table[start][0]} is a class; put a header above it, starting with 'class'")
+    (_, header), *below = with_header(path, without_index(table, start), start, known, subject)
+    key = _name_column(header, below, known)
 
     # Titles, footnotes and row numbers may have opened columns that are no part of the table.
-    body = [row for row in table[start + 1 :] if row[1] != header and not _is_remark(row[1], key, known)]
-    if remarks := [cells[0] for _, cells in table[start + 1 :] if _is_remark(cells, key, known)]:
+    body = [row for row in below if row[1] != header and not _is_remark(row[1], key, known)]
+    if remarks := [cells[0] for _, cells in below if _is_remark(cells, key, known)]:
         log.warning("%s: left out rows with no values: %s", path, listing(remarks))
     if body and not body[0][1][key] and all(parse_number(cell) is None for cell in body[0][1]):
         del body[0]  # Units, under the header.
@@ -123,8 +119,10 @@ def _name_column(header: list[str], body: list[Row], known: Matcher) -> int:
     titles = [loose(title) for title in header]
     if "class" in titles:
         return titles.index("class")
-    candidates = [0, *(titles.index(title) for title in _NAME_HEADERS if title in titles), *range(len(header))]
-    return next((i for i in candidates if any(known.find(cells[i]) for _, cells in body)), 0)
+    titled = [titles.index(title) for title in NAME_TITLES if title in titles]
+    are_ids = all(cells[0].isdecimal() for _, cells in body)
+    candidates = [*titled * are_ids, 0, *titled, *range(len(header))]
+    return next((i for i in candidates if any(known.find(cells[i]) for _, cells in body)), candidates[0])
 
 
 def _is_remark(cells: list[str], key: int, known: Matcher) -> bool:

@@ -18,6 +18,7 @@ from data_cache.common.errors import InputError, first_line
 MAX_BYTES = 64 * 2**20
 MAX_CELLS = 5_000_000
 _XML_BYTES_PER_CELL = 50
+_SAMPLE = 200
 _DELIMITERS = "\t;,|"  # A tie goes to the earlier one: commas also stand inside numbers.
 
 Row = tuple[int, list[str]]
@@ -46,6 +47,11 @@ def read_table(path: Path) -> list[Row]:
     return [(number, list(cells)) for (number, _), *cells in zip(rows, *columns, strict=True)]
 
 
+def is_index_title(title: str) -> bool:
+    """Whether this is how pandas heads its column of row numbers."""
+    return re.fullmatch(r"|index|level_0|unnamed: ?[\d.]+", title.casefold()) is not None
+
+
 def _check_size(cells: int) -> None:
     if cells > MAX_CELLS:
         raise InputError(f"a sheet may have at most {MAX_CELLS:,} cells")
@@ -61,15 +67,21 @@ def _text(data: bytes) -> Iterator[list[str]]:
     def parse(delimiter: str) -> Iterator[list[str]]:
         return csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
 
+    def spaced() -> Iterator[list[str]]:
+        return csv.reader((" ".join(line.split()) for line in io.StringIO(text, newline=None)), delimiter=" ")
+
     try:
-        yield from parse(max(_DELIMITERS, key=lambda delimiter: _regularity(parse(delimiter))))
+        best = max(_DELIMITERS, key=lambda delimiter: _regularity(parse(delimiter)))
+        # Spaces stand inside most text, so they part columns only where they make every line as wide, and no mark does.
+        sample = list(islice(spaced(), _SAMPLE))
+        yield from spaced() if _regularity(parse(best)) < _regularity(sample) == sum(map(bool, sample)) else parse(best)
     except csv.Error as error:
         raise InputError(f"not a readable CSV file ({error})") from None
 
 
 def _regularity(rows: Iterable[list[str]]) -> int:
     """How many of the first rows agree on a width of two or more."""
-    widths = Counter(len(row) for row in islice(rows, 200) if len(row) > 1)
+    widths = Counter(len(row) for row in islice(rows, _SAMPLE) if len(row) > 1)
     return max(widths.values(), default=0)
 
 

@@ -10,7 +10,8 @@ from typing import Any, Literal, Self
 
 from data_cache.common.errors import InputError, MismatchError
 from extractor.backbones.presets import DEFAULT_BACKBONE, SHORT_NAMES
-from extractor.photos.preprocessing import BIT_DEPTHS, Framing, Preprocessing
+from extractor.options import Framing
+from extractor.photos.preprocessing import BIT_DEPTHS, Preprocessing, Ranges
 
 OWN_BACKBONE = "resnet18.own"
 """The name of any backbone from `pretrain`."""
@@ -18,7 +19,7 @@ OWN_BACKBONE = "resnet18.own"
 Stem = Literal["fine", "pooled", "standard"]
 
 _HUB_FINGERPRINT = re.compile(
-    rf"(?!{re.escape(OWN_BACKBONE)}/)(.+)/(\d+)px-(crop|squash|pad)(?:-(\d+)bit)?@[0-9a-f]{{12}}"
+    rf"(?!{re.escape(OWN_BACKBONE)}/)(.+)/(\d+)px-(crop|squash|pad)(?:-(\d+)bit)?((?:,[^,@]+)*)@[0-9a-f]{{12}}"
 )
 
 
@@ -49,14 +50,17 @@ class BackboneSpec:
         steps: dict[str, Any] = {
             key: tuple(v) if isinstance(v, list) else v for key, v in fields["preprocessing"].items()
         }
+        steps["ranges"] = tuple(map(tuple, steps.get("ranges", ())))
         return cls(**{**fields, "preprocessing": Preprocessing(**steps)})
 
     @property
     def fingerprint(self) -> str:
         """Equal for two specs only if they give the same vectors."""
         steps = self.preprocessing
-        text = json.dumps([self.weights_hash, self.stem, asdict(steps)], sort_keys=True)
+        given = {name: value for name, value in asdict(steps).items() if value != ()}
+        text = json.dumps([self.weights_hash, self.stem, given], sort_keys=True)
         depth = "" if steps.bit_depth == 16 else f"-{steps.bit_depth}bit"
+        depth += "".join(f",{kind}:{low!r}:{high!r}" for kind, low, high in steps.ranges).replace("+", "")
         return f"{self.name}/{steps.size}px-{steps.framing}{depth}@{hashlib.sha256(text.encode()).hexdigest()[:12]}"
 
     def changed(self, **steps: Any) -> Self:
@@ -72,6 +76,7 @@ class BackboneChoice:
     size: int | None = None
     framing: Framing | None = None
     bit_depth: int | None = None
+    ranges: Ranges = ()
 
     def __post_init__(self) -> None:
         if self.bit_depth is not None and self.bit_depth not in BIT_DEPTHS:
@@ -85,7 +90,9 @@ class BackboneChoice:
                 f"the vectors are from {fingerprint}, which no hub has; give the --model, or the --backbone folder"
             )
         framing: Any = found[3]
-        return cls(found[1], int(found[2]), framing, int(found[4] or 16))
+        ranges = (each.split(":") for each in found[5].split(",")[1:])
+        limits = tuple((kind, float(low), float(high)) for kind, low, high in ranges)
+        return cls(found[1], int(found[2]), framing, int(found[4] or 16), limits)
 
     @property
     def folder(self) -> Path | None:
@@ -115,7 +122,7 @@ class BackboneChoice:
         """`spec` with this choice's preprocessing."""
         usual_framing = spec.preprocessing.framing if spec.stem else "crop"
         size, framing = self.size or spec.native_size, self.framing or usual_framing
-        return spec.changed(size=size, framing=framing, bit_depth=self.bit_depth or 16)
+        return spec.changed(size=size, framing=framing, bit_depth=self.bit_depth or 16, ranges=self.ranges)
 
     def over(self, earlier: BackboneSpec) -> BackboneSpec:
         """`earlier`, with only the size and framing that this choice gives changed."""

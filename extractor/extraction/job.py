@@ -24,8 +24,8 @@ from extractor.extraction.journal import Journal, Key, open_journal
 from extractor.extraction.previous import Previous, open_previous
 from extractor.extraction.recognising import is_cache_of, location
 from extractor.photos import batches
-from extractor.photos.decoding import stored_depth
-from extractor.photos.folders import PhotoFolder, scan
+from extractor.photos.folders import Layout, PhotoFolder, scan
+from extractor.photos.measuring import stored_depth, stored_ranges
 
 if TYPE_CHECKING:
     from extractor.backbones.backbone import Backbone
@@ -53,13 +53,14 @@ def extract(
     choice: BackboneChoice,
     sheets: SheetPaths,
     *,
+    layout: Layout | None = None,
     overwrite: bool = False,
     device: str = "auto",
     cluster: str | None = None,
     seed: int = 0,
 ) -> Tally:
     """Bring the cache at `output` up to date with `images`. `cluster` is a Ray address to embed on."""
-    folder = scan(images)
+    folder = scan(images, layout)
     facts = folder.facts(sheets)
     with (
         _claimed(output, folder, overwrite),
@@ -73,7 +74,9 @@ def extract(
         faults = job.embed(missing, cluster)
         rows, index = folder.index(facts, faults, seed)
         files = job.files(rows)
+        audit.require_variety(images, index.class_names, job.blocks(rows))
         audit.report_copies(index, files)
+        index = audit.without_leaks(index, files)
         audit.report_seen_classes(index, job.spec.trained_on)
         if not (job.all_reused(rows) and previous and previous.index.digest() == index.digest()):
             source = Source(job.spec.fingerprint, job.spec.width, asdict(job.spec), job.weights)
@@ -102,7 +105,8 @@ class _Job:
         self._old_rows = previous.rows_of(self._keys) if previous else np.full(len(self._keys), -1)
         self._depths = self._measure_depths()
         spec, self.weights = self._resolve(choice)
-        self.spec = spec.changed(bit_depth=choice.bit_depth or int(self._depths.max()) or 16)
+        ranges = stored_ranges(folder.root / path for path in folder.paths)
+        self.spec = spec.changed(bit_depth=choice.bit_depth or int(self._depths.max()) or 16, ranges=ranges)
         if previous and previous.spec.fingerprint != self.spec.fingerprint:
             log.warning("Embedding anew: %s replaces %s", self.spec.fingerprint, previous.spec.fingerprint)
             self._old_rows[:] = -1

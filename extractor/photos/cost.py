@@ -5,10 +5,12 @@ from dataclasses import dataclass
 from PIL import Image, JpegImagePlugin, TiffImagePlugin
 
 from extractor.photos.decoding import opened
+from extractor.photos.tiff import DeepTiff
 
 # Bytes a pixel that `decode` holds at its peak, measured on photos that it also has to turn upright.
 _BY_MODE = {"1": 6.5, "L": 2.5, "P": 6.5, "RGB": 8.5, "CMYK": 8.5}
-_BY_FORMAT = {"WEBP": 16.5, "AVIF": 9, "HEIF": 9}
+_BY_FORMAT = {"WEBP": 16.5, "AVIF": 9, "HEIF": 9, "JPEG2000": 28, "PPM": 12}
+_SLOWNESS = {"JPEG2000": 4}
 _OTHER_MODE, _TRANSPARENT, _DEEP = 14, 16.5, 24
 
 _MARGIN = 16  # Each row and column costs memory too, which counts in a photo that is one pixel wide.
@@ -31,7 +33,9 @@ def decoding_cost(data: bytes) -> Cost:
             width = max(width, image.tag_v2.get(TiffImagePlugin.TILEWIDTH, 0))
             height = max(height, image.tag_v2.get(TiffImagePlugin.TILELENGTH, 0))
         pixels = (width + _MARGIN) * (height + _MARGIN)
-        return Cost(pixels, round(pixels * _bytes_a_pixel(image, data)))
+        if isinstance(image, DeepTiff):
+            return Cost(pixels, pixels * (_DEEP // 2 + 3 * image.page.samplesperpixel * image.page.bitspersample // 8))
+        return Cost(pixels * _SLOWNESS.get(image.format or "", 1), round(pixels * _bytes_a_pixel(image, data)))
 
 
 def _bytes_a_pixel(image: Image.Image, data: bytes) -> float:
@@ -40,8 +44,7 @@ def _bytes_a_pixel(image: Image.Image, data: bytes) -> float:
         shrink = next(factor for factor in (8, 4, 2, 1) if factor == 1 or min(image.size) >= factor * _LARGEST_DRAFT)
         return usual / shrink**2 + _held_coefficients(image, data)
     if isinstance(image, TiffImagePlugin.TiffImageFile):  # One strip may hold the whole photo, in a buffer of its own.
-        bits = image.tag_v2.get(TiffImagePlugin.BITSPERSAMPLE, (1,))
-        return _DEEP if max(bits) == 16 and len(bits) > 1 else usual + sum(bits) / 8
+        return usual + sum(image.tag_v2.get(TiffImagePlugin.BITSPERSAMPLE, (1,))) / 8
     if (image.format == "PNG" and data[24] == 16 and image.mode != "I;16") or image.info.get("bit_depth", 8) > 8:
         return _DEEP
     return max(usual, _BY_FORMAT.get(image.format or "", 0))

@@ -17,32 +17,25 @@ from PIL import ExifTags, Image, ImageCms, ImageOps, UnidentifiedImageError
 
 from data_cache.common.errors import InputError, first_line
 from data_cache.common.vectors import Array
-from extractor.photos.depth import deep_samples, depth_of, to_eight_bits
+from extractor.photos.depth import deep_samples, to_eight_bits
 from extractor.photos.preprocessing import REDUCING_GAP, Preprocessing
 from extractor.photos.sources import Photo as Photo
+from extractor.photos.tiff import RAW, SIGNATURES, DeepTiff, deep_tiff
+
+Opened = Image.Image | DeepTiff
 
 MAX_PIXELS = 130_000_000
 
-_PILLOW_FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "AVIF")
+_PILLOW_FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "AVIF", "PPM", "JPEG2000")
+_RAW_SIGNATURES = (b"FUJIFILMCCD-RAW", b"IIRO", b"IIRS", b"MMOR", b"IIU\0")  # Those that are no TIFF files.
 _DRAFT_MARGIN = 1.5  # JPEG's own downscaling is coarse, so it stops this far above the final size.
 _TRANSPOSES = dict(enumerate(map(Image.Transpose, (0, 3, 1, 5, 4, 6, 2)), start=2))  # By EXIF orientation.
 
 
 def decode(photo: bytes | Image.Image, steps: Preprocessing) -> Array:
     """A photo as uint8 (size, size, 3)."""
-    with opened(photo) as image:
-        profile = image.info.get("icc_profile")
-        data = photo if isinstance(photo, bytes) else None
-        samples = deep_samples(image, data)
-        if samples is not None:
-            orientation = image.getexif().get(ExifTags.Base.Orientation)
-            image = to_eight_bits(samples, steps.bit_depth)
-        else:
-            if data is not None and image.format in ("JPEG", "MPO"):
-                side = round(steps.size / steps.crop_fraction * _DRAFT_MARGIN)
-                image.draft(None, (side, side))
-            image.load()  # Before the tag is read: the TIFF reader applies it itself, and drops it.
-            orientation = image.getexif().get(ExifTags.Base.Orientation)
+    with opened(photo) as found:
+        image, orientation, profile = _loaded(found, photo if isinstance(photo, bytes) else None, steps)
         if orientation in _TRANSPOSES:
             image = image.transpose(_TRANSPOSES[orientation])
         image = _to_srgb(_resized(_opaque(image), steps), profile)
@@ -51,38 +44,48 @@ def decode(photo: bytes | Image.Image, steps: Preprocessing) -> Array:
         return np.asarray(image)
 
 
-def stored_depth(path: Path) -> int:
-    """The bits that a 16-bit file's samples use. 0 for any other file, readable or not."""
-    try:
-        with path.open("rb") as file:
-            head = file.read(25)
-        if not (head.startswith((b"II", b"MM")) or (head.startswith(b"\x89PNG") and head[24:] == b"\x10")):
-            return 0
-        data = path.read_bytes()
-        with opened(data) as image:
-            samples = deep_samples(image, data)
-    except (OSError, InputError):
-        return 0
-    return 0 if samples is None else depth_of(samples)
+def samples_of(image: Opened, data: bytes | None) -> Array | None:
+    """A deep photo's samples (height, width, channels), or None for one of 8 bits."""
+    return image.samples() if isinstance(image, DeepTiff) else deep_samples(image, data)
 
 
 def photo_size(path: Path) -> tuple[int, int] | None:
     """Width and height from the header, or None if this is no photo."""
-    try:
-        with path.open("rb") as file:
-            return _identify(file).size
-    except (OSError, ValueError, RuntimeError, Image.DecompressionBombError):
-        return None
+    with suppress(OSError, InputError), path.open("rb") as file, opened(file) as image:
+        return image.size
+    return None
 
 
-def _identify(file: IO[bytes]) -> Image.Image:
+def _loaded(image: Opened, data: bytes | None, steps: Preprocessing) -> tuple[Image.Image, int | None, bytes | None]:
+    """The photo in 8 bits, with its orientation and its colour profile."""
+    if isinstance(image, DeepTiff):
+        picture, tags = to_eight_bits(image.samples(), steps), image.page.tags
+        picture = ImageOps.invert(picture) if image.is_inverted else picture
+        return picture, tags.valueof(ExifTags.Base.Orientation), image.page.iccprofile
+    profile, orientation = image.info.get("icc_profile"), None
+    if (samples := deep_samples(image, data)) is None:
+        if data is not None and image.format in ("JPEG", "MPO"):
+            side = round(steps.size / steps.crop_fraction * _DRAFT_MARGIN)
+            image.draft(None, (side, side))
+        image.load()  # Before the tag is read: the TIFF reader applies it itself, and drops it.
+    with suppress(Exception):  # Like any viewer, show a photo whose EXIF data is broken.
+        orientation = image.getexif().get(ExifTags.Base.Orientation)
+    return image if samples is None else to_eight_bits(samples, steps), orientation, profile
+
+
+def _identify(file: IO[bytes]) -> Opened:
     """Read a photo's header with the reader for its format.
 
     `Image.open` would need HEIF registered for the whole process, and warns about photos within `MAX_PIXELS`.
     The JPEG and TIFF readers still give that warning, above 89 megapixels. Hiding it is the program's choice.
     """
     Image.init()
+    file.seek(0)
     head = file.read(16)
+    if head.startswith(_RAW_SIGNATURES) or head[4:12] == b"ftypcrx ":
+        raise InputError(RAW)
+    if head.startswith(SIGNATURES) and (deep := deep_tiff(file)):
+        return deep
     readers = [Image.OPEN[name] for name in _PILLOW_FORMATS if name in Image.OPEN]
     for reader, accepts in (*readers, (pillow_heif.HeifImageFile, pillow_heif.is_supported)):
         if accepts is not None and accepts(head) is True:
@@ -93,14 +96,18 @@ def _identify(file: IO[bytes]) -> Image.Image:
 
 
 @contextmanager
-def opened(photo: bytes | Image.Image) -> Iterator[Image.Image]:
+def opened(photo: bytes | IO[bytes] | Image.Image) -> Iterator[Opened]:
     """Read a photo's header, and turn whatever goes wrong in the block into an `InputError`."""
     too_large = InputError(f"the photo has more than {MAX_PIXELS // 10**6} megapixels")
     if isinstance(photo, bytes) and not photo:
         raise InputError("the file is empty")
     try:
-        image = _identify(io.BytesIO(photo)) if isinstance(photo, bytes) else photo
-        if image.width * image.height > MAX_PIXELS:
+        image = (
+            photo
+            if isinstance(photo, Image.Image)
+            else _identify(io.BytesIO(photo) if isinstance(photo, bytes) else photo)
+        )
+        if image.size[0] * image.size[1] > MAX_PIXELS:
             raise too_large
         yield image
     except InputError:
@@ -108,7 +115,9 @@ def opened(photo: bytes | Image.Image) -> Iterator[Image.Image]:
     except Image.DecompressionBombError:
         raise too_large from None
     except UnidentifiedImageError:
-        raise InputError("not a readable photo (JPEG, PNG, WebP, TIFF, BMP, GIF, HEIC or AVIF)") from None
+        raise InputError(
+            "not a readable photo (JPEG, PNG, WebP, TIFF, BMP, GIF, HEIC, AVIF, PPM or JPEG 2000)"
+        ) from None
     except Exception as error:  # Each codec reports damage with its own exception types.
         raise InputError(f"the photo is cut short or damaged ({first_line(error)})") from None
 
@@ -119,8 +128,6 @@ def _opaque(image: Image.Image) -> Image.Image:
         layer = image if image.mode == "RGBA" else image.convert("RGBA")
         image = Image.new("RGB", image.size, "white")
         image.paste(layer, mask=layer)
-    elif image.mode == "F" and np.asarray(image).max() <= 1:
-        image = image.point(lambda value: value * 255)
     return image if image.mode in ("L", "RGB", "CMYK") else image.convert("RGB")
 
 

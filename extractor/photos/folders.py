@@ -1,9 +1,9 @@
-"""Finding the photos in a folder of class folders."""
+"""The one reader of labelled photos: which there are, and each one's class and part of a split."""
 
 import logging
-import os
-from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -11,22 +11,33 @@ import numpy as np
 
 from data_cache.cache.contents import Index
 from data_cache.cache.indexing import ClassFacts, SheetPaths, make_index, number_classes
-from data_cache.common.errors import InputError, listing
-from data_cache.common.names import SPLIT_WORDS, canonical
-from extractor.photos.decoding import photo_size
+from data_cache.common.errors import InputError, blaming, listing, quote
+from data_cache.common.names import Matcher
+from data_cache.common.options import AnyPath
+from data_cache.sheets.labels import read_labels
+from extractor.options import ClassLevel
+from extractor.photos.finding import check_faults, find_photos
+from extractor.photos.layout import Place, part_named, places_of
+from extractor.photos.masks import masks_among
 
 log = logging.getLogger(__name__)
 
-_SUFFIXES = tuple(f".{s}" for s in "jpg jpeg jpe jfif png webp tif tiff bmp gif heic heif avif".split())  # noqa: SIM905
-_SYSTEM_NAMES = {"__macosx", "__pycache__", "@eadir", "#recycle", "$recycle.bin", "system volume information"}
-_TOLERATED_FAULTS, _TOLERATED_SHARE = 2, 0.1
+_MOST_CLASSES_LISTED = 12
+
+
+@dataclass(frozen=True)
+class Layout:
+    """What a user says of a folder: a sheet that labels its photos, or which of its nested folders are classes."""
+
+    labels: AnyPath | None = None
+    class_level: ClassLevel | None = None
 
 
 @dataclass(frozen=True)
 class PhotoFolder:
     """The photos under `root`, in a fixed order.
 
-    `paths` are relative to `root`. Where `root` has `train/` and `test/` folders, they either divide each
+    `paths` are relative to `root`. Where the data set has train and test parts, they either divide each
     class's photos, and `held_out` marks the test ones, or they divide the classes, as `split` says.
     """
 
@@ -35,6 +46,16 @@ class PhotoFolder:
     classes: list[str]
     held_out: list[bool]
     split: dict[str, str] = field(default_factory=dict)
+
+    def __str__(self) -> str:
+        counts = Counter(self.classes)
+        named = [f"{quote(name)} {count:,}" for name, count in sorted(counts.items())[:_MOST_CLASSES_LISTED]]
+        more = f" and more, each of {min(counts.values()):,} to {max(counts.values()):,}" * (len(counts) > len(named))
+        text = f"{self.root} has {len(self.paths):,} photos of {len(counts):,} classes: {', '.join(named)}{more}."
+        if self.split:
+            parts = Counter(self.split.values())
+            return f"{text} The classes are split: {', '.join(f'{parts[part]} {part}' for part in sorted(parts))}."
+        return f"{text} {sum(self.held_out):,} are its test part." if any(self.held_out) else text
 
     def facts(self, sheets: SheetPaths) -> ClassFacts:
         """Read the sheets that describe these classes."""
@@ -51,105 +72,77 @@ class PhotoFolder:
         return rows, make_index(classes, facts, np.array(self.held_out)[rows], seed)
 
 
-def check_faults(paths: Sequence[Path], faults: Mapping[int, str]) -> None:
-    """List the unreadable photos, and fail if they are many."""
-    if len(faults) == len(paths) == 1:
-        raise InputError(f"{paths[0]}: {faults[0]}")
-    for row, fault in sorted(faults.items()):
-        log.warning("Skipped %s: %s", paths[row], fault)
-    if len(faults) > max(_TOLERATED_FAULTS, _TOLERATED_SHARE * len(paths)) or len(faults) == len(paths):
-        row = min(faults)
+def scan(root: Path, layout: Layout | None = None) -> PhotoFolder:
+    """Find the labelled photos under `root`, and say what was understood."""
+    paths, layout = find_photos(root), layout or Layout()
+    if masks := masks_among(root, paths):
+        log.warning("Left out %d segmentation masks, such as %s", len(masks), min(masks))
+        paths = [path for path in paths if path not in masks]
+    if layout.labels is not None:
+        places = _from_sheet(Path(layout.labels), paths)
+    else:
+        places = _from_own_sheets(root, paths) or _from_folders(root, paths, layout.class_level)
+    if unlabelled := [path for path in paths if path not in places]:
+        log.warning("Left out %d photos that are in no class, such as %s", len(unlabelled), unlabelled[0])
+    log.info("%s", folder := _divided(root, {path: places[path] for path in paths if path in places}))
+    return folder
+
+
+def _from_folders(root: Path, paths: Sequence[str], level: ClassLevel | None) -> dict[str, Place]:
+    above = {path: tuple(path.split("/")[:-1]) for path in paths}
+    with blaming(root):
+        places = places_of(Counter(above.values()), level)
+    if not places:
         raise InputError(
-            f"{len(faults)} of the {len(paths)} photos are unreadable, such as {paths[row]}: {faults[row]}"
+            f"{root} holds no photos in class folders; lay it out as class_name/photo.jpg, or give --labels SHEET"
         )
+    return {path: places[folders] for path, folders in above.items() if folders in places}
 
 
-def find_photos(root: Path, *, in_classes: bool) -> list[str]:
-    """The relative paths of the photos under `root`, in order. Reports how much else was ignored."""
-    if not root.is_dir():
-        raise InputError(f"{root}: {'not a' if root.exists() else 'no such'} folder")
-    walker = _Walker(root)
-    found = list(walker.photos(root, "", frozenset()))
-    paths = sorted((path for path in found if "/" in path or not in_classes), key=canonical)
-    if ignored := walker.ignored + len(found) - len(paths):
-        log.warning("Ignored %d files and folders that are hidden, not photos, or in no class", ignored)
-    if not paths:
-        advice = " in class folders; lay it out as class_name/photo.jpg" if in_classes else ""
-        raise InputError(f"{root} holds no photos{advice}")
-    return paths
+def _from_sheet(sheet: Path, paths: Sequence[str], prefix: str = "") -> dict[str, Place]:
+    """Spellings of a label that differ only in letter case or spacing are its commonest one, unless it is a letter."""
+    labelled = read_labels(sheet, [path.removeprefix(prefix) for path in paths if path.startswith(prefix)])
+    spelling: dict[str, str] = {}
+    for label, _ in Counter(label for label, _ in labelled.values()).most_common():
+        spelling[label] = (len(label) > 1 and Matcher(spelling.values()).find(label)) or label
+    places = {}
+    for path, (label, part) in labelled.items():
+        top, slash, _ = (prefix + path).partition("/")
+        places[prefix + path] = Place(spelling[label], part or (part_named(top) if slash else None))
+    return places
 
 
-def scan(root: Path) -> PhotoFolder:
-    """Find every `class_name/**/photo` under `root`."""
-    paths = find_photos(root, in_classes=True)
-    tops = [path.partition("/")[0] for path in paths]
-    nested = [path for path in paths if path.count("/") > 1]
-    if not nested or not all(top.casefold() in SPLIT_WORDS for top in tops):
-        return PhotoFolder(root, paths, tops, [False] * len(paths))
-    if len(nested) < len(paths):
-        log.warning("Ignored %d photos that are in a split's folder but in no class", len(paths) - len(nested))
-    return _divided(root, nested, [SPLIT_WORDS[path.partition("/")[0].casefold()] for path in nested])
+def _from_own_sheets(root: Path, paths: Sequence[str]) -> dict[str, Place]:
+    """Photos that are in no class folders may come with a sheet of labels, in `root` or in each split's folder."""
+    homes = {path.rpartition("/")[0] for path in paths}
+    tops = {home.partition("/")[0] for home in homes}
+    if len(homes) > 1 and not (len(homes) == len(tops) and all(map(part_named, tops))):
+        return {}
+    places: dict[str, Place] = {}
+    for prefix in ["", *(f"{top}/" for top in sorted(tops) if top)]:
+        for sheet in sorted((root / prefix).glob("*.[cC][sS][vV]")):
+            if "submission" not in sheet.name.casefold() and not sheet.name.startswith("."):
+                found = {}
+                with suppress(InputError):
+                    found = _from_sheet(sheet, paths, prefix)
+                if any(places.get(path, place).label != place.label for path, place in found.items()):
+                    raise InputError(f"{root} has several sheets that label its photos; choose one with --labels SHEET")
+                if found:
+                    log.info("The labels are from %s", sheet)
+                places |= {path: Place(label, part or part_named(sheet.stem)) for path, (label, part) in found.items()}
+    return places
 
 
-def _divided(root: Path, paths: list[str], parts: Sequence[str]) -> PhotoFolder:
-    classes = [path.split("/")[1] for path in paths]
+def _divided(root: Path, places: Mapping[str, Place]) -> PhotoFolder:
+    paths, classes, parts = (
+        list(places),
+        [place.label for place in places.values()],
+        [place.part for place in places.values()],
+    )
     homes = defaultdict(set)
-    for name, part in zip(classes, parts, strict=True):
-        homes[name].add(part)
-    if len(set(parts)) > 1 and all(len(home) == 1 for home in homes.values()):
+    for name, part in places.values():
+        homes[name].add(part or "train")
+    if len(set(parts) - {None}) > 1 and all(len(home) == 1 for home in homes.values()):
         return PhotoFolder(root, paths, classes, [False] * len(paths), {n: h.pop() for n, h in homes.items()})
-    held = "test" if "test" in parts else "val"
-    return PhotoFolder(root, paths, classes, [part == held for part in parts])
-
-
-class _Walker:
-    """Walks a tree, following links that lead somewhere new, and counts what it passes over."""
-
-    def __init__(self, root: Path) -> None:
-        self.ignored = 0
-        self._root = root.resolve()
-
-    def photos(self, folder: Path, prefix: str, above: frozenset[Path]) -> Iterator[str]:
-        real = folder.resolve()
-        with os.scandir(folder) as entries:
-            found = list(entries)
-        for entry in found:
-            if entry.name.startswith(".") or entry.name.casefold() in _SYSTEM_NAMES:
-                self.ignored += 1
-            elif _is_folder(entry) and not self._leads_back(entry, above | {real}):
-                yield from self.photos(Path(entry.path), f"{prefix}{entry.name}/", above | {real})
-            elif _is_photo(entry):
-                yield _storable(prefix + entry.name)
-            else:
-                self.ignored += 1
-
-    def _leads_back(self, entry: os.DirEntry[str], above: frozenset[Path]) -> bool:
-        """Whether this is a link to a folder above it, or to one whose photos are found in their own place."""
-        if not entry.is_symlink():
-            return False
-        target = Path(entry.path).resolve()
-        if any(folder.is_relative_to(target) for folder in above):
-            return True
-        inside = target.relative_to(self._root).parts if target.is_relative_to(self._root) else ()
-        return bool(inside) and not any(part.startswith(".") for part in inside)
-
-
-def _is_folder(entry: os.DirEntry[str]) -> bool:
-    try:
-        return entry.is_dir()
-    except OSError:  # A link to itself.
-        return False
-
-
-def _is_photo(entry: os.DirEntry[str]) -> bool:
-    """A photo's suffix is enough, so that a damaged photo is reported. Any other file must look like one."""
-    path = Path(entry.path)
-    return path.is_file() and (entry.name.lower().endswith(_SUFFIXES) or photo_size(path) is not None)
-
-
-def _storable(path: str) -> str:
-    try:
-        path.encode()
-    except UnicodeEncodeError:
-        raise InputError(f"the file name {path!a} is not UTF-8; rename it") from None
-    return path
+    held = [part == ("test" if "test" in parts else "val") for part in parts]
+    return PhotoFolder(root, paths, classes, [False] * len(paths) if all(held) else held)

@@ -25,9 +25,10 @@ from data_cache.common.torch_state import own_settings
 from data_cache.common.vectors import Array
 from extractor.backbones.networks import hash_weights
 from extractor.backbones.spec import OWN_BACKBONE, BackboneSpec, Stem
-from extractor.photos.decoding import stored_depth
-from extractor.photos.folders import scan
-from extractor.photos.preprocessing import Framing, Preprocessing
+from extractor.options import Framing
+from extractor.photos.folders import Layout, scan
+from extractor.photos.measuring import stored_depth, stored_ranges
+from extractor.photos.preprocessing import Preprocessing
 from extractor.pretraining.bank import Bank, fill_bank, usual_size
 from extractor.pretraining.checkpoint import Standing
 from extractor.pretraining.loop import Examples, Trainer
@@ -57,6 +58,7 @@ def pretrain(
     split: Path | None = None,
     device: str = "auto",
     *,
+    layout: Layout | None = None,
     overwrite: bool = False,
 ) -> bool:
     """Train on the `train` classes, less their held-out rows, and keep the epoch that is best on `val`.
@@ -64,7 +66,7 @@ def pretrain(
     Resumes a killed run of the same job. Returns whether this process is the one that answers for the output.
     """
     check_folder_target(output, "backbone")
-    folder = scan(images)
+    folder = scan(images, layout)
     if (earlier := earlier_manifest(output, "backbone")) and not overwrite:
         known = earlier["spec"]["trained_on"]
         if not keeps_most_classes(known, folder.classes):
@@ -79,14 +81,17 @@ def pretrain(
         (name, (status := path.stat()).st_size, status.st_mtime_ns)
         for name, path in zip(folder.paths, paths, strict=True)
     ]
-    job = job_id(options, sorted(facts.split.items()), versions)
+    told = [name for name, path in zip(folder.classes, folder.paths, strict=True) if name not in path.split("/")[:2]]
+    job = job_id(options, sorted(facts.split.items()), [*versions, *told])  # `told`: classes that no path shows.
     work = beside(output, "work") / job
 
     with _processes(device) as (target, first), exclusive(output) if first else nullcontext():
         if is_up_to_date(output, "backbone", job):
             return first
         depth = max(map(stored_depth, paths)) or 16
-        steps = Preprocessing(size, options.framing, bit_depth=depth, mirror=recipe.auxiliary)
+        steps = Preprocessing(
+            size, options.framing, bit_depth=depth, mirror=recipe.auxiliary, ranges=stored_ranges(paths)
+        )
         if first:
             work.mkdir(parents=True, exist_ok=True)
             fill_bank(work, paths, steps)

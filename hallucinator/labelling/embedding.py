@@ -12,9 +12,11 @@ from data_cache.common.errors import InputError, listing
 from data_cache.common.names import canonical
 from data_cache.common.progress import progress
 from data_cache.common.vectors import Array
+from extractor.extraction.audit import require_variety
 from extractor.extraction.remembered import Remembered
 from extractor.photos import batches
-from extractor.photos.folders import PhotoFolder, check_faults
+from extractor.photos.finding import check_faults
+from extractor.photos.folders import PhotoFolder
 from extractor.photos.thumbnails import thumbnail
 from hallucinator.evidence import Checked, Example
 from hallucinator.model import Model
@@ -55,6 +57,7 @@ def embed_classes(model: Model, folder: PhotoFolder) -> dict[str, Checked]:
         raise InputError(
             f"{folder.root} has no readable photo of {listing(sorted(lost))}; add one, or remove the class"
         )
+    require_variety(folder.root, names, [vectors])
     everything = Checked(vectors, examples=tuple(Example(str(paths[row])) for row in rows))
     return {canonical(name): everything.only(np.flatnonzero(labels == n).tolist()) for n, name in enumerate(names)}
 

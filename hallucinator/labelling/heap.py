@@ -7,7 +7,7 @@ import numpy as np
 
 from data_cache.common.errors import InputError
 from data_cache.common.vectors import Array
-from extractor.photos.folders import check_faults, find_photos
+from extractor.photos.finding import check_faults, find_photos
 from hallucinator.classifier import Classifier, Prediction
 from hallucinator.labelling.embedding import embed_files
 from hallucinator.model import Model
@@ -19,7 +19,7 @@ def photos_in(places: Sequence[Path]) -> list[Path]:
     """The files that are named, and then the photos in the folders that are named."""
     if absent := next((path for path in places if not path.exists()), None):
         raise InputError(f"{absent}: no such file or directory")
-    inside = [root / path for root in places if root.is_dir() for path in find_photos(root, in_classes=False)]
+    inside = [root / path for root in places if root.is_dir() for path in find_photos(root)]
     return [*(path for path in places if not path.is_dir()), *inside]
 
 

@@ -6,7 +6,7 @@ from functools import partial
 from itertools import compress
 from pathlib import Path
 
-from extractor.photos.folders import PhotoFolder, scan
+from extractor.photos.folders import PhotoFolder
 from hallucinator.classifier import FitOptions
 from hallucinator.evidence import Evidence
 from hallucinator.labelling.embedding import embed_classes, thumbnails_of
@@ -16,18 +16,19 @@ from hallucinator.scoring.scores import Scores, score
 log = logging.getLogger(__name__)
 
 
-def score_folder(root: Path, taught: Sources, loading: Loading, report: Path | None) -> Scores:
+def score_folder(folder: PhotoFolder, taught: Sources, loading: Loading, report: Path | None) -> Scores:
     """Score a classifier on the folder. With none, the folder teaches one itself, and is scored on what that omits.
 
     Where the folder has a test part, only that is scored. Otherwise it is cross-validated.
     """
-    folder, seed = scan(root), taught.seed
+    seed = taught.seed
     if taught.saved or taught.has_evidence or taught.include_base:
         model, classifier = classifier_from(taught, loading)
     else:
         model, classifier = loading.suited_to(folder).model(), None
-    if any(folder.held_out) and not all(folder.held_out):
-        log.info("Scoring the test part of %s", root)
+    # A training part that lacks some classes, such as one of good parts alone, cannot teach for the test part.
+    if any(folder.held_out) and (classifier or set(_part(folder, held_out=False).classes) == set(folder.classes)):
+        log.info("Scoring the test part of %s", folder.root)
         if classifier is None:
             shots = embed_classes(model, _part(folder, held_out=False))
             classifier = model.fit(

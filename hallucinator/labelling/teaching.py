@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from os import fspath
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +13,10 @@ from data_cache.common.options import AnyPath
 from data_cache.common.vectors import Array
 from data_cache.sheets.reading import read_attributes, read_descriptions
 from extractor.backbones.spec import BackboneChoice, is_from_hub
-from extractor.photos.decoding import stored_depth
-from extractor.photos.folders import PhotoFolder, find_photos, scan
+from extractor.photos.finding import find_photos
+from extractor.photos.folders import Layout, PhotoFolder, scan
+from extractor.photos.measuring import stored_depth, stored_ranges
+from extractor.photos.preprocessing import Ranges
 from extractor.photos.sources import file_name
 from hallucinator.classifier import Classifier
 from hallucinator.evidence import Evidence, Example, thinned
@@ -30,6 +33,7 @@ class Loading:
     backbone: AnyPath | None = None
     bit_depth: int | None = None
     device: str = "auto"
+    ranges: Ranges = ()
 
     def model(self, fingerprint: str | None = None) -> Model:
         """With no model or backbone named, the backbone is the one behind `fingerprint`."""
@@ -37,14 +41,19 @@ class Loading:
             return self.given if isinstance(self.given, Model) else Model.load(self.given, self.device)
         if fingerprint and not self.backbone:
             choice = BackboneChoice.of_fingerprint(fingerprint)
-            return Model.of_choice(replace(choice, bit_depth=self.bit_depth or choice.bit_depth), self.device)
-        return Model.pretrained(self.backbone, bit_depth=self.bit_depth, device=self.device)
+        else:
+            choice = BackboneChoice(None if self.backbone is None else fspath(self.backbone))
+        scaled = replace(choice, bit_depth=self.bit_depth or choice.bit_depth, ranges=self.ranges or choice.ranges)
+        return Model.of_choice(scaled, self.device)
 
     def suited_to(self, folder: PhotoFolder) -> "Loading":
-        """With the bit depth of the folder's photos, unless a model or the user has set it."""
-        if self.given or self.bit_depth:
+        """With the scale of the folder's deep photos, unless a model or the user has set it."""
+        if self.given:
             return self
-        return replace(self, bit_depth=max(stored_depth(folder.root / path) for path in folder.paths) or None)
+        paths = [folder.root / path for path in folder.paths]
+        return replace(
+            self, bit_depth=self.bit_depth or max(map(stored_depth, paths)) or None, ranges=stored_ranges(paths)
+        )
 
 
 @dataclass(frozen=True)
@@ -56,6 +65,7 @@ class Sources:
     """
 
     examples: Path | None = None
+    layout: Layout | None = None
     attributes: Path | None = None
     descriptions: Path | None = None
     saved: Classifier | AnyPath | None = None
@@ -79,7 +89,7 @@ def classifier_from(sources: Sources, loading: Loading) -> tuple[Model, Classifi
         raise InputError("there are no classes to choose from; give --examples FOLDER, --names, or a --model")
     if sources.saved and (sources.include_base or sources.seed):
         raise InputError("a saved classifier keeps its own options; leave out --include-base and --seed")
-    folder = scan(sources.examples) if sources.examples else None
+    folder = scan(sources.examples, sources.layout) if sources.examples else None
     saved = sources.saved if isinstance(sources.saved, Classifier | None) else Classifier.load(sources.saved)
     if folder and (loading.backbone or not saved):
         loading = loading.suited_to(folder)
@@ -132,4 +142,4 @@ def _evidence(
 def _heap(model: Model, sources: Sources) -> Array | None:
     if (root := sources.unlabelled) is None:
         return None
-    return embed_all(model, [root / path for path in thinned(find_photos(root, in_classes=False))])[1]
+    return embed_all(model, [root / path for path in thinned(find_photos(root))])[1]

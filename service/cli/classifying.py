@@ -9,7 +9,7 @@ import hallucinator
 from data_cache.common.errors import InputError, quote
 from data_cache.common.names import printable
 from data_cache.common.options import AttributeSheet, DescriptionSheet, Device, Option, Overwrite, Seed, optional_path
-from extractor.options import BackboneName, BitDepth
+from extractor.options import BackboneName, BitDepth, ClassLevelOption, LabelSheet
 from hallucinator.commands import IncludeBase, LabelledFolder, OptionalModel
 from service.cli.signatures import AsJson, with_options_of
 
@@ -24,6 +24,8 @@ def classify(
     photos: Annotated[list[Path], Option("Photos, or folders of them.")],
     model: OptionalModel = None,
     examples: Annotated[Path | None, Option("New classes, as class_name/photo.jpg.")] = None,
+    labels: LabelSheet = None,
+    class_level: ClassLevelOption = None,
     names: Annotated[str, Option("Classes known by their names, as cat,dog. They need no photos.")] = "",
     unlabelled: Annotated[Path | None, Option("A folder of unsorted photos to learn from as well.")] = None,
     attributes: AttributeSheet = None,
@@ -46,13 +48,17 @@ def classify(
     seed: Seed = 0,
 ) -> None:
     """Label photos: among new classes if any are given, else among the model's own."""
+    from extractor.photos.folders import Layout
     from hallucinator.labelling import heap, saving, sheet, sorting, teaching
 
+    if (labels or class_level) and not examples:
+        raise InputError("--labels and --class-level are about the --examples folder; give one")
     paths = heap.photos_in(photos)
     if csv is not None:
         sheet.check_sheet_target(csv, overwrite=overwrite)
     sources = teaching.Sources(
         examples,
+        Layout(labels, class_level),
         optional_path(attributes),
         optional_path(descriptions),
         classifier,

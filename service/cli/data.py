@@ -18,7 +18,7 @@ from data_cache.common.options import (
     optional_path,
 )
 from extractor.backbones.spec import Stem
-from extractor.options import FramingOption, Images, Size
+from extractor.options import ClassLevelOption, FramingOption, Images, LabelSheet, Size
 from extractor.pretraining.recipes import RecipeName
 from service.cli.signatures import AsJson, with_options_of
 
@@ -52,6 +52,8 @@ def pretrain(
     images: Images,
     output: Annotated[Path, Option("The backbone folder to write.", flags=("--output", "-o"))],
     split: SplitSheet = None,
+    labels: LabelSheet = None,
+    class_level: ClassLevelOption = None,
     recipe: Annotated[RecipeName, Option("paper follows AFHN's section 4.1.")] = "tuned",
     epochs: Annotated[int | None, Option("Default: 150 tuned, 100 paper.", least=1)] = None,
     batch_size: Annotated[int | None, Option("Over all processes. Default: 256 tuned, 128 paper.", least=8)] = None,
@@ -63,10 +65,12 @@ def pretrain(
     seed: Seed = 0,
 ) -> None:
     """Train a ResNet18 on the training classes alone. Run it again to resume."""
+    from extractor.photos.folders import Layout
     from extractor.pretraining import job
 
     options = job.PretrainOptions(recipe, epochs, batch_size, size, stem, framing or "crop", seed)
-    if job.pretrain(Path(images), output, options, optional_path(split), device, overwrite=overwrite):
+    layout = Layout(labels, class_level)
+    if job.pretrain(Path(images), output, options, optional_path(split), device, layout=layout, overwrite=overwrite):
         inspect(output)
 
 

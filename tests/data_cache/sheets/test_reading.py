@@ -58,6 +58,10 @@ SAVED_AS = {
     "decomposed": unicodedata.normalize("NFD", CLEAN),
     "column order": "size,class,weight\n1200,wren,9.5\n3,Blue_Jay,85\n-4,café,0.25\n",
     "unnamed corner": CLEAN.removeprefix("class"),
+    "pandas twice": "".join(
+        f"{n - 1 if n else ''},{n - 1 if n else 'Unnamed: 0'},{line}\n" for n, line in enumerate(CLEAN.splitlines())
+    ),
+    "columns of spaces": CLEAN.replace(",", "   ").replace("\n", " \n  "),
     "identical repeat": CLEAN + "wren,9.5,1200\n",
 }
 
@@ -111,7 +115,7 @@ def test_yes_no_and_category_columns_become_numbers_and_notes_are_left_out(sheet
         (CLEAN.replace("size", "weight"), "the header repeats 'weight'"),
         (CLEAN.replace("85,3", "85,3,4"), "row 3 has a cell under no column name"),
         ('class,w\nwren,"1,200"\nBlue_Jay,85\n', "row 2, column 'w'.*decimal comma or a thousands"),
-        (CLEAN.partition("\n")[2], "row 1 is a class; put a header above it"),
+        ("1 2\n3 4\n", "its rows have no class names"),
         ("class,w\nrobin,1\n", "no row names a class"),
         ("", "the sheet is empty"),
         (b"\xd0\xcf\x11\xe0\0\0\0", "not a CSV, TSV or xlsx file"),
@@ -139,6 +143,32 @@ def test_splits_and_descriptions_find_their_column(sheet):
         read_split(sheet("class,split\na,dev\n"), ["a"])
     with pytest.raises(InputError, match="row 3 has more cells than the header"):
         read_descriptions(sheet("class,description\na,plain\nb,small, brown\nc,plain\n"))
+
+
+@pytest.mark.parametrize("classes", [[], ["ant", "bee"], ["0", "ant", "bee"]])
+@pytest.mark.parametrize("title", ["name", "insect"])
+def test_a_pandas_index_is_not_taken_for_the_names(sheet, classes, title):
+    assert read_attributes(sheet(f",{title},x\n0,ant,6\n1,bee,5\n"), classes) == {"ant": {"x": 6}, "bee": {"x": 5}}
+
+
+def test_an_index_of_digit_classes_is_their_names(sheet):
+    assert read_attributes(sheet(",x,y\n0,1,2\n1,3,4\n")) == {"0": {"x": 1, "y": 2}, "1": {"x": 3, "y": 4}}
+
+
+@pytest.mark.parametrize("classes", [[], ["ant", "bee"]])
+def test_a_sheet_without_a_header_keeps_its_first_class(sheet, classes):
+    assert read_descriptions(sheet("ant,small and dark\nbee,striped\n"), classes)["ant"] == "small and dark"
+    assert read_split(sheet("ant,train\nbee,test\n"), classes) == {"ant": "train", "bee": "test"}
+    assert read_attributes(sheet("ant,6,no\nbee,5,no\n"), classes)["ant"] == {"attribute 1": 6, "attribute 2": "no"}
+    assert list(read_descriptions(sheet("Klasse,Beschreibung\nant,klein\n"), classes)) == ["ant"]
+
+
+def test_a_bare_matrix_takes_its_names_from_the_lists_beside_it(sheet, tmp_path):
+    (tmp_path / "classes.txt").write_text("     1\tantelope\n     2\tgrizzly+bear\n")
+    (tmp_path / "predicates.txt").write_text("1 black\n2 white\n3 blue\n")
+    read = read_attributes(sheet("  -1.00  12.34   0.00\n  39.25   1.39   0.00\n"), ["antelope", "grizzly+bear"])
+    assert read["grizzly+bear"] == {"black": 39.25, "white": 1.39, "blue": 0}
+    assert len(read) == 2
 
 
 def test_a_sheet_with_too_many_cells_is_refused(sheet):

@@ -10,7 +10,8 @@ import torch
 from PIL import Image, ImageCms, ImageOps
 
 from data_cache.common.errors import InputError
-from extractor.photos.decoding import decode, stored_depth
+from extractor.photos.decoding import decode
+from extractor.photos.measuring import stored_depth
 from extractor.photos.preprocessing import Preprocessing
 from extractor.photos.sources import photo_list, read_photo
 from tests.helpers import encoded, picture

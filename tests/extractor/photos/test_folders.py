@@ -25,7 +25,8 @@ def test_litter_makes_no_class_or_row_and_is_counted(tmp_path, caplog):
     for link, target in {"a/up": "..", "a/self": "self", "a/across": "../b", "b/gone.png": "nowhere"}.items():
         (tmp_path / link).symlink_to(target)
     assert scan(tmp_path).paths == ["a/0.png", "a/nested/deep/1.PNG", "b/0.png", "b/no_suffix", "b/wrong.jpg"]
-    assert "Ignored 10 files and folders" in caplog.text
+    assert "Ignored 9 files and folders" in caplog.text
+    assert "1 photos that are in no class, such as loose.png" in caplog.text
 
 
 def test_links_to_photos_elsewhere_are_followed(tmp_path):

@@ -1,0 +1,131 @@
+"""A sheet that gives each photo's class, as Kaggle and labelling tools write it."""
+
+import logging
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+from urllib.parse import unquote
+
+from data_cache.common.errors import InputError, blaming, listing, quote
+from data_cache.common.names import SPLIT_WORDS, canonical, loose
+from data_cache.sheets.table import Row, is_index_title, read_table
+
+log = logging.getLogger(__name__)
+
+_LABEL_TITLES = ("label", "class", "class name", "labels", "category", "choice", "species", "diagnosis", "target")
+_SPLIT_TITLES = ("split", "set", "subset", "data set", "dataset", "usage")
+_UPLOAD_PREFIX = re.compile(r"^[0-9a-f]{8}-")  # Label Studio puts it before a file's name.
+_SAMPLE = 300
+
+
+class _Photos:
+    """Finds the photos that a cell may mean: by their path or its end, with or without the suffix."""
+
+    def __init__(self, paths: Sequence[str]) -> None:
+        self._by_key: dict[str, list[str]] = defaultdict(list)
+        for path in paths:
+            steps = _key(path).split("/")
+            for ending in ("/".join(steps[start:]) for start in range(len(steps))):
+                for key in {ending, re.sub(r"\.\w+$", "", ending)}:
+                    self._by_key[key].append(path)
+
+    def find(self, cell: str) -> list[str]:
+        """Those that share the longest end with it, since it may be a URL or a path on another machine."""
+        for text in dict.fromkeys((cell, unquote(cell.partition("?")[0]))):
+            *folders, name = _key(text).split("/")
+            for last in dict.fromkeys((name, _key(_UPLOAD_PREFIX.sub("", name)))):
+                for start in range(len(folders) + 1):
+                    if found := self._by_key.get("/".join([*folders[start:], last])):
+                        return found
+        return []
+
+
+def read_labels(path: Path, photos: Sequence[str]) -> dict[str, tuple[str, str | None]]:
+    """The class of each photo that the sheet labels, and its part of a split if the sheet has one."""
+    with blaming(path):
+        table, finder = read_table(path), _Photos(photos)
+        key, start = _file_column(table, finder, photos)
+        header = table[start - 1][1] if start else [""] * len(table[0][1])
+        body = [(number, cells) for number, cells in table[start:] if cells[key] and cells != header]
+        found = [finder.find(cells[key]) for _, cells in body]
+        if absent := [cells[key] for (_, cells), meant in zip(body, found, strict=True) if not meant]:
+            log.warning("%s names photos that are not there: %s", path, listing(absent, 3))
+        body, found = [row for row, meant in zip(body, found, strict=True) if meant], list(filter(None, found))
+        split = next(
+            (i for i, title in enumerate(header) if loose(title) in _SPLIT_TITLES and _is_split(body, i)), None
+        )
+        labelled: dict[str, tuple[str, str | None]] = {}
+        for (number, cells), meant, label in zip(body, found, _labels(header, body, {key, split}), strict=True):
+            part = None if split is None else SPLIT_WORDS[loose(cells[split])]
+            photo = _one_of(meant, part or path.stem, number)
+            if label and labelled.setdefault(photo, (label, part))[0] != label:
+                raise InputError(
+                    f"row {number} calls {quote(photo)} {quote(label)}, and an earlier row "
+                    f"{quote(labelled[photo][0])}; a photo has one class"
+                )
+        if not labelled:
+            raise InputError("every label is empty")
+    return labelled
+
+
+def _key(path: str) -> str:
+    """Blind to letter case, the kind of slash, and the leading zeros that a spreadsheet drops from a number."""
+    return re.sub(r"(^|/)0+(?=\d+(\.\w+)?$)", r"\1", canonical(path).casefold().replace("\\", "/"))
+
+
+def _file_column(table: list[Row], finder: _Photos, photos: Sequence[str]) -> tuple[int, int]:
+    """The column that names the photos, and the first row of the body. Mere numbers may match by chance."""
+    sample, titles = table[:: 1 + len(table) // _SAMPLE], table[0][1]
+
+    named = [{row[column] for _, row in sample if finder.find(row[column])} for column in range(len(titles))]
+
+    def merit(column: int) -> tuple[bool, bool, bool, int]:
+        cells, is_text = named[column], not all(map(str.isdecimal, named[column]))
+        return 2 * len(cells) >= max(map(len, named)), is_text, not is_index_title(titles[column]), len(cells)
+
+    key = max(range(len(titles)), key=merit)
+    first = next((n for n, (_, cells) in enumerate(table) if finder.find(cells[key])), None)
+    if first is None:
+        raise InputError(f"no column names the photos, such as {quote(photos[0])}")
+    # Above that row may lie rows whose photos are missing. The header is the first that is as full, and is no such row.
+    full = [
+        n
+        for n in range(first)
+        if sum(map(bool, table[n][1])) + 1 >= sum(map(bool, table[first][1])) and table[n][1][key]
+    ]
+    headers = [n for n in full if sum(map(bool, table[n][1])) > 1 and not re.search(r"\d|\.\w{3,4}$", table[n][1][key])]
+    return key, headers[-1] + 1 if headers else 0
+
+
+def _is_split(body: list[Row], column: int) -> bool:
+    return all(loose(cells[column]) in SPLIT_WORDS for _, cells in body)
+
+
+def _labels(header: list[str], body: list[Row], taken: set[int | None]) -> list[str]:
+    """From the column with a label's title, or the only other one, or else one of ones and zeros for each class."""
+    titles = [loose(title) for title in header]
+    rest = [i for i in range(len(header)) if i not in taken and not (any(header) and is_index_title(header[i]))]
+    rest = [i for i in rest if any(cells[i] for _, cells in body)]
+    if titled := [i for title in _LABEL_TITLES for i in rest if titles[i] == title] or rest * (len(rest) == 1):
+        return [cells[titled[0]] for _, cells in body]
+    if not (rest and any(header) and all(cells[i] in ("0", "1", "0.0", "1.0") for _, cells in body for i in rest)):
+        raise InputError(
+            f"no column is called 'label'; give the column of classes that title (there are {listing(header)})"
+        )
+    labels = []
+    for number, cells in body:
+        if len(marked := [header[i] for i in rest if float(cells[i])]) > 1:
+            raise InputError(f"row {number} marks {listing(marked)}; a photo has one class")
+        labels.append("".join(marked))
+    return labels
+
+
+def _one_of(photos: list[str], hint: str, number: int) -> str:
+    """Among photos of one name, `train.csv` means the one in a folder such as `train_images`."""
+    if len(photos) > 1:
+        for word in (hint.casefold(), "train"):
+            if len(fitting := [photo for photo in photos if word in photo.casefold().rpartition("/")[0]]) == 1:
+                return fitting[0]
+        raise InputError(f"row {number} could mean {listing(photos, 2)}; give each photo's folder and suffix too")
+    return photos[0]
