@@ -110,9 +110,8 @@ def _labels(header: list[str], body: list[Row], taken: set[int | None]) -> list[
     if titled := [i for title in _LABEL_TITLES for i in rest if titles[i] == title] or rest * (len(rest) == 1):
         return [cells[titled[0]] for _, cells in body]
     if not (rest and any(header) and all(cells[i] in ("0", "1", "0.0", "1.0") for _, cells in body for i in rest)):
-        raise InputError(
-            f"no column is called 'label'; give the column of classes that title (there are {listing(header)})"
-        )
+        found = f"the header has {listing(header)}" if any(header) else "the sheet has no header, so add one"
+        raise InputError(f"no column is called 'label'; give the column of classes that title ({found})")
     labels = []
     for number, cells in body:
         if len(marked := [header[i] for i in rest if float(cells[i])]) > 1:

@@ -20,7 +20,7 @@ _SESSION = re.compile(
     r"|sequence|session|set|shoot|slide|subject|take|trip|video|visit|week)[ _-]?(\d+|[a-z]$)",
     re.I,
 )
-_FEW = 0.2
+_FEW, _NEARLY_ALL = 0.2, 0.95
 
 Folders = tuple[str, ...]
 
@@ -42,7 +42,11 @@ def part_named(folder: str) -> str | None:
 def places_of(counts: Mapping[Folders, int], level: ClassLevel | None) -> dict[Folders, Place]:
     """The place of the photos in each folder, given how many it holds. Folders in no class are left out."""
     inner = _unwrapped({folders: folders for folders in counts if folders}, counts, level)
+    if level is None:
+        _require_no_inner_data_set(inner, counts)
     parts = _without_splits(inner)
+    if len(tops := {rest[0] for _, rest in parts.values()}) == 1 and _CONTAINER.fullmatch(tops.pop()) and not level:
+        return {}  # A lone `images` is no class.
     named = {folders: _telling(rest) for folders, (_, rest) in parts.items()}
     if level is None:
         _require_plain_classes(named, counts)
@@ -60,11 +64,26 @@ def _unwrapped(
     while level != "top" and len({rest[0] for rest in inner.values()}) == 1:
         deeper = {folders: rest[1:] for folders, rest in inner.items() if rest[1:]}
         top, direct = next(iter(inner.values()))[0], sum(counts[folders] for folders in inner.keys() - deeper.keys())
-        is_one_class = all(_is_session(rest[0]) and not rest[0].isdecimal() for rest in deeper.values())
+        is_one_class = not any(_may_be_class(rest[0]) for rest in deeper.values())
         if part_named(top) or is_one_class or len(deeper) < 2 or direct > _FEW * sum(counts.values()):
             break
         inner = deeper
     return inner
+
+
+def _require_no_inner_data_set(inner: Mapping[Folders, Folders], counts: Mapping[Folders, int]) -> None:
+    """A project's folder has its data set in one place, and a few pictures elsewhere, which are no classes."""
+    sizes = Counter[str]()
+    for folders, rest in inner.items():
+        sizes[rest[0]] += counts[folders]
+    for top, size in sizes.most_common(1):
+        below = {rest[1] if rest[1:] else "" for rest in inner.values() if rest[0] == top}
+        is_nested = "" not in below and any(_may_be_class(name) and not _CONTAINER.fullmatch(name) for name in below)
+        if is_nested and not part_named(top) and _NEARLY_ALL * sizes.total() <= size < sizes.total():
+            raise InputError(
+                f"nearly all the photos are in folders under {quote(top)}; name the folder that holds the classes, or "
+                f"add --class-level top if they are {listing(sizes, 3)}"
+            )
 
 
 def _without_splits(inner: dict[Folders, Folders]) -> dict[Folders, tuple[str | None, Folders]]:
@@ -78,7 +97,7 @@ def _without_splits(inner: dict[Folders, Folders]) -> dict[Folders, tuple[str | 
     several, most = len(set(parts.values())) > 1, 2 * len(parts) >= len(tops)
     if several and len(parts) == len(tops) and not any(classes.values()):
         raise InputError(f"the photos in {listing(tops)} are not in class folders; sort them, or give --labels SHEET")
-    sorted_tops = [top for top in parts if any(name.isdecimal() or not _is_session(name) for name in classes[top])]
+    sorted_tops = [top for top in parts if any(map(_may_be_class, classes[top]))]
     if not (sorted_tops and (several or most)):  # Then `train` is a vehicle.
         return {folders: (_part_within(rest), rest) for folders, rest in inner.items()}
 
@@ -122,6 +141,11 @@ def _telling(rest: Folders) -> Folders:
 
 def _is_session(name: str) -> bool:
     return _SESSION.fullmatch(name) is not None
+
+
+def _may_be_class(name: str) -> bool:
+    """A bare number may be a class, where nothing above it is."""
+    return name.isdecimal() or not _is_session(name)
 
 
 def _require_plain_classes(named: Mapping[Folders, Folders], counts: Mapping[Folders, int]) -> None:

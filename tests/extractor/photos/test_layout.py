@@ -70,9 +70,17 @@ def test_grouped_classes_are_refused_until_the_user_says_which_folders_count(tmp
     ]
 
 
-def test_splits_without_classes_ask_for_labels(tmp_path):
-    with pytest.raises(InputError, match="not in class folders; sort them, or give --labels"):
-        scan(lay_out(tmp_path, "train test"))
+@pytest.mark.parametrize(
+    ("patterns", "message"),
+    [
+        ("train test", "not in class folders; sort them, or give --labels"),
+        ("images", "no photos in class folders; .* or give --labels"),
+        ("Dataset/{0,1,2,3,4}/{a,b,c,d}.jpg docs", "nearly all the photos are in folders under 'Dataset'"),
+    ],
+)
+def test_a_folder_that_shows_no_classes_is_refused_with_what_to_do(tmp_path, patterns, message):
+    with pytest.raises(InputError, match=message):
+        scan(lay_out(tmp_path, patterns))
 
 
 def test_what_was_understood_is_said(tmp_path, caplog):
