@@ -11,8 +11,6 @@ from itertools import islice, zip_longest
 from pathlib import Path
 from typing import Any
 
-from bs4 import UnicodeDammit
-
 from data_cache.common.errors import InputError, first_line
 
 MAX_BYTES = 64 * 2**20
@@ -58,6 +56,8 @@ def _check_size(cells: int) -> None:
 
 
 def _text(data: bytes) -> Iterator[list[str]]:
+    from bs4 import UnicodeDammit
+
     _check_size(max(data.count(mark.encode()) for mark in _DELIMITERS + "\n\r"))
     text = UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
     if "\0" in text:

@@ -79,9 +79,9 @@ def _identify(file: IO[bytes]) -> Opened:
     `Image.open` would need HEIF registered for the whole process, and warns about photos within `MAX_PIXELS`.
     The JPEG and TIFF readers still give that warning, above 89 megapixels. Hiding it is the program's choice.
     """
-    Image.init()
     file.seek(0)
     head = file.read(16)
+    (Image.preinit if head.startswith((b"\xff\xd8", b"\x89PNG")) else Image.init)()  # The first is far quicker.
     if head.startswith(_RAW_SIGNATURES) or head[4:12] == b"ftypcrx ":
         raise InputError(RAW)
     if head.startswith(SIGNATURES) and (deep := deep_tiff(file)):

@@ -159,7 +159,8 @@ def _require_plain_classes(named: Mapping[Folders, Folders], counts: Mapping[Fol
             raise InputError(
                 f"{quote(top)} holds the folders {listing(('/'.join(names) for names in deeper), 3)}, so it may be one "
                 f"class or a group of classes; add --class-level top for classes such as {quote(top)}, --class-level "
-                f"deepest for {quote(first[-1])}, or --class-level path for {quote('/'.join((top, *first)))}"
+                f"deepest for {quote(first[-1])}, or --class-level path for {quote('/'.join((top, *first)))}. "
+                "If the data set is one of the inner folders, name that one instead"
             )
 
 

@@ -1,7 +1,7 @@
 """Vectors for photo files. No file is embedded twice, and one that is unreadable does not stop the rest."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing
+from contextlib import closing, nullcontext
 from pathlib import Path
 
 import numpy as np
@@ -21,14 +21,14 @@ from extractor.photos.thumbnails import thumbnail
 from hallucinator.evidence import Checked, Example
 from hallucinator.model import Model
 
-_FILES_AT_ONCE = 8192
+_FEW, _FILES_AT_ONCE = 16, 8192
 
 
 def embed_files(model: Model, paths: Sequence[Path], faults: dict[int, str]) -> Iterator[tuple[list[int], Array]]:
     """Row numbers and their vectors, in order, as soon as they are known. `faults` is told of unreadable files."""
     with (
         closing(Remembered(model.encoders.spec.fingerprint)) as remembered,
-        progress("Embedding", len(paths)) as advance,
+        progress("Embedding", len(paths)) if len(paths) > _FEW else nullcontext(lambda _: None) as advance,
     ):
         for start in range(0, len(paths), _FILES_AT_ONCE):
             part, done = paths[start : start + _FILES_AT_ONCE], 0

@@ -1,5 +1,6 @@
 """The `hallucinate` command. Nothing heavy is imported until a command needs it."""
 
+import gc
 import io
 import logging
 import os
@@ -69,6 +70,8 @@ def _configure_process() -> None:
 
 def main() -> None:
     """Run a command, with progress on stderr and one line for any error that is not a bug."""
+    # Importing torch makes a million objects that never die. Searching them for cycles, then and at exit, takes long.
+    gc.set_threshold(200_000)
     try:
         app(prog_name="hallucinate")
     except InputError as error:
@@ -76,3 +79,5 @@ def main() -> None:
     except OSError as error:
         place = f"{error.filename}: " if error.filename else ""
         sys.exit(printable(f"Error: {place}{error.strerror or first_line(error)}"))
+    finally:
+        gc.freeze()

@@ -1,5 +1,6 @@
 """Starting the service."""
 
+import gc
 import ipaddress
 import os
 import socket
@@ -81,6 +82,9 @@ def serve(model: "Model", store: Path, listener: Listener, queue: int = 64) -> N
         ws="none",
         timeout_graceful_shutdown=_SHUTDOWN_SECONDS,
     )
+    gc.collect()
+    gc.freeze()  # What is loaded by now stays, so a collection need look only at what requests leave.
+    gc.set_threshold(2000)
     listener.socket.listen(config.backlog)
     print(f"Serving on {listener.url} (the page at /, the API's reference at /docs)", flush=True)
     uvicorn.Server(config).run([listener.socket])
