@@ -1,6 +1,7 @@
 """What the benchmarks share: timing, servers to time, and embedded photo sets."""
 
 import http.client
+import io
 import re
 import statistics
 import subprocess
@@ -11,8 +12,10 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
+from urllib3 import encode_multipart_formdata
 
 from data_cache.cache.contents import Cache
 from data_cache.cache.hdf5 import read_cache
@@ -20,7 +23,10 @@ from data_cache.common.vectors import Array
 from data_cache.sheets.reading import read_descriptions
 from hallucinator import extract
 
+T = TypeVar("T")
+
 HALLUCINATE = str(Path(sys.executable).with_name("hallucinate"))
+_BOUNDARY = "8f1c0a7e5b3d49e2a6c4"
 
 
 def seconds(work: Callable[[], object], budget: float = 1.5) -> float:
@@ -65,6 +71,18 @@ def calibration_error(confidence: Array, hits: Array) -> float:
     return float(np.abs(np.bincount(bins, confidence - hits)).sum() / len(hits))
 
 
+def form(*fields: tuple[str, object]) -> bytes:
+    """A multipart body, in which a path or an array is sent as a file."""
+
+    def part(value: object) -> str | tuple[str, bytes]:
+        if isinstance(value, np.ndarray):
+            np.save(buffer := io.BytesIO(), value)
+            return "vectors.npy", buffer.getvalue()
+        return (value.name, value.read_bytes()) if isinstance(value, Path) else str(value)
+
+    return encode_multipart_formdata([(name, part(value)) for name, value in fields], _BOUNDARY)[0]
+
+
 class Client:
     """One kept-alive connection, with as little work of its own as Python allows."""
 
@@ -72,7 +90,10 @@ class Client:
         self._connection = http.client.HTTPConnection("127.0.0.1", port, timeout=600)
 
     def send(self, method: str, path: str, body: bytes | None = None) -> tuple[int, bytes]:
-        self._connection.request(method, path, body, {"Content-Type": "application/json"})
+        """`body` is JSON, or from `form`."""
+        is_form = body is not None and body.startswith(f"--{_BOUNDARY}".encode())
+        kind = f"multipart/form-data; boundary={_BOUNDARY}" if is_form else "application/json"
+        self._connection.request(method, path, body, {"Content-Type": kind})
         response = self._connection.getresponse()
         return response.status, response.read()
 
@@ -111,3 +132,33 @@ def serving(model: Path) -> Iterator[Server]:
         running([HALLUCINATE, "serve", "--model", model, "--port", 0, "--store", store]) as server,
     ):
         yield server
+
+
+def report(name: str, started: float, kilobytes: int) -> None:
+    print(f"| {name} | {time.perf_counter() - started:.3f} s | {kilobytes / 1024:,.0f} MB |", flush=True)
+
+
+def peak(pid: int | str) -> int:
+    return int(re.search(r"VmHWM:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())[1])
+
+
+def call(name: str, work: Callable[[], T], pid: int | str = "self") -> T:
+    """Print the time of some work, and the peak memory of the process that does it."""
+    Path(f"/proc/{pid}/clear_refs").write_text("5")  # Linux then measures the peak afresh.
+    started, result = time.perf_counter(), work()
+    report(name, started, peak(pid))
+    return result
+
+
+def command(*arguments: object, name: str = "") -> None:
+    """The same for a whole command."""
+    started, highest = time.perf_counter(), 0
+    with subprocess.Popen(
+        [HALLUCINATE, *map(str, arguments)], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+    ) as process:
+        while process.poll() is None:
+            found = re.search(r"VmHWM:\s+(\d+)", Path(f"/proc/{process.pid}/status").read_text())
+            highest = int(found[1]) if found else highest
+            time.sleep(0.02)
+    assert process.returncode == 0
+    report(name or f"`hallucinate {arguments[0]}`", started, highest)

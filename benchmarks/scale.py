@@ -7,18 +7,14 @@ script's, and for a route the server's. The large case needs about 10 GB of memo
 """
 
 import csv
-import re
-import subprocess
 import sys
 import tempfile
-import time
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 import orjson
-from common import HALLUCINATE, Client, serving
+from common import Client, call, command, form, serving
 
 from hallucinator import Classifier, Evidence, Model
 
@@ -27,34 +23,6 @@ SIZES = {  # Classes (four in five become base classes), rows a class, width, sh
     "large": (1250, 480, 2048, 100, 10_000),
 }
 COLUMNS = 64
-
-
-def report(name: str, started: float, kilobytes: int) -> None:
-    print(f"| {name} | {time.perf_counter() - started:.3f} s | {kilobytes / 1024:,.0f} MB |", flush=True)
-
-
-def peak(pid: int | str) -> int:
-    return int(re.search(r"VmHWM:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())[1])
-
-
-def call(name: str, work: Callable[[], object], pid: int | str = "self") -> object:
-    Path(f"/proc/{pid}/clear_refs").write_text("5")  # Linux then measures the peak afresh.
-    started, result = time.perf_counter(), work()
-    report(name, started, peak(pid))
-    return result
-
-
-def command(*arguments: object) -> None:
-    started, highest = time.perf_counter(), 0
-    with subprocess.Popen(
-        [HALLUCINATE, *map(str, arguments)], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
-    ) as process:
-        while process.poll() is None:
-            found = re.search(r"VmHWM:\s+(\d+)", Path(f"/proc/{process.pid}/status").read_text())
-            highest = int(found[1]) if found else highest
-            time.sleep(0.02)
-    assert process.returncode == 0
-    report(f"`hallucinate {arguments[0]}`", started, highest)
 
 
 def measure(folder: Path, n_classes: int, n_rows: int, width: int, n_shots: int, n_queries: int) -> None:
@@ -83,6 +51,11 @@ def measure(folder: Path, n_classes: int, n_rows: int, width: int, n_shots: int,
     call("`fit`, 20 classes", partial(model.fit, evidence))
     classifier = call("`fit` with `include_base`", partial(model.fit, evidence, include_base=True))
     call("`update`", partial(model.update, classifier, {"told": Evidence(attributes=attributes[-1])}))
+    every = model.fit(evidence, True, model.summary()["n_synthetic"])
+    call(
+        "The same with no cap on `n_synthetic`",
+        partial(model.update, every, {"told": Evidence(attributes=attributes[-1])}),
+    )
     call("`augment`, 20 x 300", partial(model.augment, evidence))
     call("`predict_proba`", partial(classifier.predict_proba, queries))
     call("`classify`", partial(classifier.classify, queries))
@@ -99,6 +72,7 @@ def measure(folder: Path, n_classes: int, n_rows: int, width: int, n_shots: int,
             ("PUT", "/classifiers/c", {"classes": classes, "include_base": True}),
             ("PUT", "/classifiers/c/classes/told", {"attributes": attributes[-1]}),
             ("POST", "/classify", {"classifier": "c", "queries": rounded}),
+            ("POST", "/classify", form(("classifier", "c"), ("queries", queries))),
             *(
                 ("GET", path, None)
                 for path in ("/model", "/classifiers", "/classifiers/c/file", "/classifiers/c/classes")
@@ -106,8 +80,12 @@ def measure(folder: Path, n_classes: int, n_rows: int, width: int, n_shots: int,
             ("DELETE", "/classifiers/c/classes/told", None),
             ("DELETE", "/classifiers/c", None),
         ]:
-            data = body and orjson.dumps(body, option=orjson.OPT_SERIALIZE_NUMPY)
-            call(f"`{method} {path}`", partial(Client(server.port).ok, method, path, data), server.pid)
+            data = orjson.dumps(body, option=orjson.OPT_SERIALIZE_NUMPY) if isinstance(body, dict) else body
+            call(
+                f"`{method} {path}`{', .npy' * isinstance(body, bytes)}",
+                partial(Client(server.port).ok, method, path, data),
+                server.pid,
+            )
 
 
 if __name__ == "__main__":
