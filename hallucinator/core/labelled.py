@@ -9,6 +9,8 @@ from torch import Tensor
 
 from hallucinator.core.support import Semantics, Support
 
+_VALUES_AT_ONCE = 2**21
+
 
 @dataclass(frozen=True)
 class LabelledSet:
@@ -65,9 +67,20 @@ class LabelledSet:
         kept = place * most % self.counts[self.labels] < most
         return replace(self, features=self.features[kept], counts=self.counts.clamp_max(most))
 
+    def within(self, most_values: int, least: int) -> "LabelledSet":
+        """Thinned to about that many values, though never below `least` rows a class."""
+        if self.features.numel() <= most_values:
+            return self
+        return self.thinned(max(least, most_values // (len(self.names) * self.features.shape[1])))
+
     def mapped(self, change: Callable[[Tensor], Tensor]) -> "LabelledSet":
-        """The same rows in another space."""
-        return replace(self, features=change(self.features))
+        """The same rows in another space of that width. They go in blocks, whose working copies stay in the cache."""
+        if self.features.is_cuda or self.features.numel() <= _VALUES_AT_ONCE:
+            return replace(self, features=change(self.features))
+        mapped, rows = torch.empty_like(self.features), 1 + _VALUES_AT_ONCE // self.features.shape[1]
+        for block, target in zip(self.features.split(rows), mapped.split(rows), strict=True):
+            target.copy_(change(block))
+        return replace(self, features=mapped)
 
     def only(self, wanted: Tensor) -> "LabelledSet":
         """The classes marked in `wanted` (classes,)."""

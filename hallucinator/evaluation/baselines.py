@@ -21,6 +21,9 @@ from hallucinator.recipes.untrained.recipe import Untrained
 Scorer = Callable[[Tensor, Tensor], tuple[Tensor, Tensor]]
 """From backbone vectors and the unseen classes' semantics, to logits of the seen and of the unseen classes."""
 
+MOST_VALUES = 13_000_000
+"""More rows than make this many values would hardly move a score or a choice of settings, and are not used for them."""
+
 _ESZSL_GRID = [10.0**power for power in range(-3, 4)]
 
 
@@ -49,18 +52,18 @@ class Baselines:
 
     def closed_form(self, kind: str) -> Scorer:
         """Nearest direction in the space: to a seen class's mean, or to an unseen class's kernel ridge prior."""
-        data, trial = self._data, choose_prior(self._tuning_fit, kind, hubness=False).folds[0].tuned
+        trial = choose_prior(self._tuning_fit, kind, hubness=False).folds[0].tuned
 
         def scorer(space: Space, labelled: LabelledSet) -> Scorer:
             mapped = labelled.mapped(space)
             prior, _ = training.fit_prior(mapped, kind, trial.settings.priors[kind])
             return lambda queries, rows: ((points := space(queries)) @ unit(mapped.means).T, points @ prior(rows).T)
 
-        return self._with_offset(scorer(trial.space, data.tuning), scorer(self.space, self.base), kind)
+        return self._with_offset(scorer(trial.space, self._tuning), scorer(self.space, self.base), kind)
 
     def eszsl(self, kind: str) -> Scorer:
         """ESZSL (Romera-Paredes and Torr, 2015): a bilinear form with a ridge on either side."""
-        trial, validation = _eszsl(self._data.tuning, kind), self._data.validation.having([kind])
+        trial, validation = _eszsl(self._tuning, kind), self._validation.having([kind])
 
         def accuracy(ridges: tuple[float, float]) -> float:
             _, logits = trial(*ridges)(validation.features, validation.semantics[kind].values)
@@ -70,14 +73,23 @@ class Baselines:
         return self._with_offset(trial(*ridges), _eszsl(self.base, kind)(*ridges), kind)
 
     @cached_property
+    def _tuning(self) -> LabelledSet:
+        return self._data.tuning.within(MOST_VALUES, least=8)
+
+    @cached_property
+    def _validation(self) -> LabelledSet:
+        return self._data.validation.within(MOST_VALUES // 2, least=20)
+
+    @cached_property
     def _tuning_fit(self) -> Candidate:
         plain = replace(TunedSettings(), shots=ShotSettings(floor=None))
-        return choose_space([(self._data.tuning, self._data.validation)], plain, self._start, self._data.seed)
+        return choose_space([(self._tuning, self._validation)], plain, self._start, self._data.seed)
 
     def _with_offset(self, trial: Scorer, final: Scorer, kind: str) -> Scorer:
         data, offset = self._data, 0.0
         if data.seen_validation.names:
-            case = generalised_logits(trial, data.tuning, data.seen_validation, data.validation.having([kind]), kind)
+            seen = data.seen_validation.within(MOST_VALUES // 2, least=4)
+            case = generalised_logits(trial, self._tuning, seen, self._validation.having([kind]), kind)
             offset = best_seen_offset([case])
 
         def shifted(queries: Tensor, rows: Tensor) -> tuple[Tensor, Tensor]:
@@ -99,7 +111,7 @@ def _eszsl(base: LabelledSet, kind: str) -> Callable[[float, float], Scorer]:
         form = (
             feature_axes @ (target / (feature_values[:, None] + gamma) / (row_values + lambda_)) @ row_axes.T
         ).float()
-        seen = form @ unit(base.semantics[kind].values).T
-        return lambda queries, unseen: ((points := unit(queries)) @ seen, points @ (form @ unit(unseen).T))
+        seen = unit(base.semantics[kind].values).T
+        return lambda queries, unseen: ((points := unit(queries) @ form) @ seen, points @ unit(unseen).T)
 
     return scorer

@@ -58,8 +58,10 @@ def nearest_mean(support: Support) -> tuple[Tensor, Tensor]:
 
 
 def svm(support: Support) -> tuple[Tensor, Tensor]:
-    """A linear SVM on the shots alone."""
-    return linear_svm(support.shots, support.owners)
+    """A linear SVM on the shots alone. Its weights lie in their span, so it is fitted there, on far fewer columns."""
+    basis, shots = torch.linalg.qr(support.shots.mT)
+    weights, bias = linear_svm(shots.mT, support.owners)
+    return weights @ basis.mT, bias
 
 
 def simpleshot_space(base_mean: Tensor) -> Callable[[Tensor], Tensor]:

@@ -17,7 +17,7 @@ from hallucinator.core.dataset import Dataset
 from hallucinator.core.labelled import LabelledSet
 from hallucinator.core.support import ATTRIBUTES
 from hallucinator.evaluation import few_shot, zero_shot
-from hallucinator.evaluation.baselines import Baselines
+from hallucinator.evaluation.baselines import MOST_VALUES, Baselines
 from hallucinator.evaluation.few_shot import Episodes
 from hallucinator.evaluation.figures import accuracy_by_count, embedding
 from hallucinator.fitting.fitter import Fitter
@@ -76,7 +76,7 @@ def _score(
     fitter, for_photos = fitters.general, fitters.pick()
     base = fitter.base or Base.of(data.base(fit_on), fitter.recipe.space)  # Then only SimpleShot's mean is used.
     known = fitter.base.names if fitter.base else []
-    test = data.test(known)
+    test = data.test(known).within(MOST_VALUES, least=2 * (max(protocol.shots) + protocol.n_query))
     if not (shots := test.usual_shots(protocol.shots)):
         raise InputError(f"most test classes have too few rows for {min(protocol.shots)} shots and a query")
     baselines = Baselines(data, data.base(fit_on)) if own_data else None
@@ -95,6 +95,7 @@ def _score(
     for n_shot in track("Few-shot episodes", shots):
         result["few_shot"].append(_few_shot(fitters, base, data, baselines, test, replace(protocol, shots=(n_shot,))))
     space, seen = fitter.recipe.space, data.held_out(base.names if own_data and test.semantics else [])
+    seen = seen.within(MOST_VALUES, least=5)
     seen_in_space = seen.mapped(space)
     for kind in test.semantics:
         if len((told := test.having([kind])).names) < 2:

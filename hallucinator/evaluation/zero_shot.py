@@ -13,7 +13,7 @@ from hallucinator.core.support import Support
 from hallucinator.evaluation.baselines import Scorer, generalised_logits
 from hallucinator.fitting.fitter import Fitter
 
-_MIXED_DRAWS = 5
+_MIXED_DRAWS, _MIXED_CLASSES = 5, 400  # With many classes, fewer halvings give as steady a mean.
 
 
 def model_scores(
@@ -58,7 +58,7 @@ def mixed_scores(
 
     nothing = Support.of(test.features[None, :0], places[:0], {})
     base_alone = accuracy(_with_base(base, nothing), seen.features, old_targets)
-    for _ in range(_MIXED_DRAWS):
+    for _ in range(max(1, min(_MIXED_DRAWS, _MIXED_CLASSES // n_test))):
         classes = test.draw_classes(1, n_test, random)
         rows = test.draw_rows(classes, 1, random)
         columns = classes[0].argsort()[test.labels]

@@ -104,7 +104,9 @@ def linear_svm(features: Tensor, owners: Tensor) -> tuple[Tensor, Tensor]:
         warnings.simplefilter("ignore", ConvergenceWarning)
         warnings.filterwarnings("ignore", "The number of unique classes")
         for episode in features.cpu().numpy():
-            svm = LinearSVC(class_weight="balanced", random_state=0).fit(episode, owners.cpu().numpy())
+            svm = LinearSVC(class_weight="balanced", dual=len(episode) <= episode.shape[1], random_state=0).fit(
+                episode, owners.cpu().numpy()
+            )
             planes = np.column_stack([svm.coef_, svm.intercept_])
             fitted.append(np.vstack([-planes, planes]) if len(planes) == 1 else planes)
     both = torch.from_numpy(np.stack(fitted)).to(features)
