@@ -16,6 +16,7 @@ log = logging.getLogger(__name__)
 _LABEL_TITLES = ("label", "class", "class name", "labels", "category", "choice", "species", "diagnosis", "target")
 _SPLIT_TITLES = ("split", "set", "subset", "data set", "dataset", "usage")
 _UPLOAD_PREFIX = re.compile(r"^[0-9a-f]{8}-")  # Label Studio puts it before a file's name.
+_FILE_TITLE = re.compile("file|image|img|photo|picture|path|url", re.IGNORECASE)
 _SAMPLE = 300
 
 
@@ -36,13 +37,17 @@ class _Photos:
             *folders, name = _key(text).split("/")
             for last in dict.fromkeys((name, _key(_UPLOAD_PREFIX.sub("", name)))):
                 for start in range(len(folders) + 1):
-                    if found := self._by_key.get("/".join([*folders[start:], last])):
+                    found = self._by_key.get("/".join([*folders[start:], last]), [])
+                    if found := [path for path in found if not _in_another_split(folders, path)]:
                         return found
         return []
 
 
-def read_labels(path: Path, photos: Sequence[str]) -> dict[str, tuple[str, str | None]]:
-    """The class of each photo that the sheet labels, and its part of a split if the sheet has one."""
+def read_labels(path: Path, photos: Sequence[str], *, only_titled: bool = False) -> dict[str, tuple[str, str | None]]:
+    """The class of each photo that the sheet labels, and its part of a split if the sheet has one.
+
+    With `only_titled`, a column is not taken for the labels merely because there is no other.
+    """
     with blaming(path):
         table, finder = read_table(path), _Photos(photos)
         key, start = _file_column(table, finder, photos)
@@ -56,8 +61,10 @@ def read_labels(path: Path, photos: Sequence[str]) -> dict[str, tuple[str, str |
             (i for i, title in enumerate(header) if loose(title) in _SPLIT_TITLES and _is_split(body, i)), None
         )
         labelled: dict[str, tuple[str, str | None]] = {}
-        for (number, cells), meant, label in zip(body, found, _labels(header, body, {key, split}), strict=True):
-            part = None if split is None else SPLIT_WORDS[loose(cells[split])]
+        for (number, cells), meant, label in zip(
+            body, found, _labels(header, body, {key, split}, only_titled), strict=True
+        ):
+            part = None if split is None else SPLIT_WORDS.get(loose(cells[split]))
             photo = _one_of(meant, part or path.stem, number)
             if label and labelled.setdefault(photo, (label, part))[0] != label:
                 raise InputError(
@@ -67,6 +74,14 @@ def read_labels(path: Path, photos: Sequence[str]) -> dict[str, tuple[str, str |
         if not labelled:
             raise InputError("every label is empty")
     return labelled
+
+
+def _in_another_split(folders: Sequence[str], path: str) -> bool:
+    """`test/3.jpg` is not `train/3.jpg`, even if it is missing."""
+    said, found = (
+        {SPLIT_WORDS[name] for name in names if name in SPLIT_WORDS} for names in (folders, _key(path).split("/"))
+    )
+    return bool(said and found) and not said & found
 
 
 def _key(path: str) -> str:
@@ -80,11 +95,13 @@ def _file_column(table: list[Row], finder: _Photos, photos: Sequence[str]) -> tu
 
     named = [{row[column] for _, row in sample if finder.find(row[column])} for column in range(len(titles))]
 
-    def merit(column: int) -> tuple[bool, bool, bool, int]:
-        cells, is_text = named[column], not all(map(str.isdecimal, named[column]))
-        return 2 * len(cells) >= max(map(len, named)), is_text, not is_index_title(titles[column]), len(cells)
+    def merit(column: int) -> tuple[bool, ...]:
+        cells, title = named[column], titles[column]
+        is_text, is_plenty = not all(map(str.isdecimal, cells)), 2 * len(cells) >= max(map(len, named))
+        is_id = loose(title) == "id"
+        return is_plenty, is_text, bool(_FILE_TITLE.search(title)), is_id, not is_index_title(title)
 
-    key = max(range(len(titles)), key=merit)
+    key = max(range(len(titles)), key=lambda column: (merit(column), len(named[column])))
     first = next((n for n, (_, cells) in enumerate(table) if finder.find(cells[key])), None)
     if first is None:
         raise InputError(f"no column names the photos, such as {quote(photos[0])}")
@@ -95,19 +112,22 @@ def _file_column(table: list[Row], finder: _Photos, photos: Sequence[str]) -> tu
         if sum(map(bool, table[n][1])) + 1 >= sum(map(bool, table[first][1])) and table[n][1][key]
     ]
     headers = [n for n in full if sum(map(bool, table[n][1])) > 1 and not re.search(r"\d|\.\w{3,4}$", table[n][1][key])]
-    return key, headers[-1] + 1 if headers else 0
+    titled = [n for n in full if any(loose(cell) in _LABEL_TITLES for cell in table[n][1])]
+    return key, (titled or headers or [-1])[-1] + 1
 
 
 def _is_split(body: list[Row], column: int) -> bool:
-    return all(loose(cells[column]) in SPLIT_WORDS for _, cells in body)
+    return any(loose(cells[column]) in SPLIT_WORDS for _, cells in body)
 
 
-def _labels(header: list[str], body: list[Row], taken: set[int | None]) -> list[str]:
+def _labels(header: list[str], body: list[Row], taken: set[int | None], only_titled: bool) -> list[str]:
     """From the column with a label's title, or the only other one, or else one of ones and zeros for each class."""
     titles = [loose(title) for title in header]
     rest = [i for i in range(len(header)) if i not in taken and not (any(header) and is_index_title(header[i]))]
     rest = [i for i in rest if any(cells[i] for _, cells in body)]
-    if titled := [i for title in _LABEL_TITLES for i in rest if titles[i] == title] or rest * (len(rest) == 1):
+    if titled := [i for title in _LABEL_TITLES for i in rest if titles[i] == title] or rest * (
+        len(rest) == 1 and not only_titled
+    ):
         return [cells[titled[0]] for _, cells in body]
     if not (rest and any(header) and all(cells[i] in ("0", "1", "0.0", "1.0") for _, cells in body for i in rest)):
         found = f"the header has {listing(header)}" if any(header) else "the sheet has no header, so add one"

@@ -3,7 +3,6 @@
 import logging
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -12,7 +11,7 @@ import numpy as np
 from data_cache.cache.contents import Index
 from data_cache.cache.indexing import ClassFacts, SheetPaths, make_index, number_classes
 from data_cache.common.errors import InputError, blaming, listing, quote
-from data_cache.common.names import Matcher
+from data_cache.common.names import loose
 from data_cache.common.options import AnyPath
 from data_cache.sheets.labels import read_labels
 from extractor.options import ClassLevel
@@ -99,12 +98,12 @@ def _from_folders(root: Path, paths: Sequence[str], level: ClassLevel | None) ->
     return {path: places[folders] for path, folders in above.items() if folders in places}
 
 
-def _from_sheet(sheet: Path, paths: Sequence[str], prefix: str = "") -> dict[str, Place]:
+def _from_sheet(sheet: Path, paths: Sequence[str], prefix: str = "", *, only_titled: bool = False) -> dict[str, Place]:
     """Spellings of a label that differ only in letter case or spacing are its commonest one, unless it is a letter."""
-    labelled = read_labels(sheet, [path.removeprefix(prefix) for path in paths if path.startswith(prefix)])
-    spelling: dict[str, str] = {}
+    inside = [path.removeprefix(prefix) for path in paths if path.startswith(prefix)]
+    labelled, commonest, spelling = read_labels(sheet, inside, only_titled=only_titled), dict[str, str](), {}
     for label, _ in Counter(label for label, _ in labelled.values()).most_common():
-        spelling[label] = (len(label) > 1 and Matcher(spelling.values()).find(label)) or label
+        spelling[label] = commonest.setdefault(loose(label), label) if len(label) > 1 else label
     places = {}
     for path, (label, part) in labelled.items():
         top, slash, _ = (prefix + path).partition("/")
@@ -120,17 +119,25 @@ def _from_own_sheets(root: Path, paths: Sequence[str]) -> dict[str, Place]:
         return {}
     places: dict[str, Place] = {}
     for prefix in ["", *(f"{top}/" for top in sorted(tops) if top)]:
-        for sheet in sorted((root / prefix).glob("*.[cC][sS][vV]")):
-            if "submission" not in sheet.name.casefold() and not sheet.name.startswith("."):
-                found = {}
-                with suppress(InputError):
-                    found = _from_sheet(sheet, paths, prefix)
-                if any(places.get(path, place).label != place.label for path, place in found.items()):
-                    raise InputError(f"{root} has several sheets that label its photos; choose one with --labels SHEET")
-                if found:
-                    log.info("The labels are from %s", sheet)
-                places |= {path: Place(label, part or part_named(sheet.stem)) for path, (label, part) in found.items()}
+        sheets = sorted(filter(_may_hold_labels, (root / prefix).glob("*.[cC][sS][vV]")))
+        for sheet in sheets:
+            try:
+                found = _from_sheet(sheet, paths, prefix, only_titled=len(sheets) > 1)
+            except InputError:
+                continue
+            if any(places.get(path, place).label != place.label for path, place in found.items()):
+                raise InputError(f"{root} has several sheets that label its photos; choose one with --labels SHEET")
+            log.info("The labels are from %s", sheet)
+            places |= {path: Place(label, part or part_named(sheet.stem)) for path, (label, part) in found.items()}
     return places
+
+
+def _may_hold_labels(sheet: Path) -> bool:
+    """A sheet of guesses, such as `classify --csv` writes, is no truth unless the user says so."""
+    if sheet.name.startswith(".") or "submission" in sheet.name.casefold() or not sheet.is_file():
+        return False
+    with sheet.open("rb") as file:
+        return b"probability" not in file.readline(1000)
 
 
 def _divided(root: Path, places: Mapping[str, Place]) -> PhotoFolder:

@@ -15,7 +15,7 @@ log = logging.getLogger(__name__)
 _CONTAINER = re.compile(r"(jpeg)?(images?|imgs?|photos?|pictures?|pics|files|data|jpe?gs?|pngs?|rgb|dcim)", re.I)
 _UNSORTED = re.compile(r"unknown|unlabell?ed|unsorted|all|pred(ictions?)?|test\d*", re.I)
 _SESSION = re.compile(
-    r"[\d ._:-]+|\d{3}[a-z_]{5}|(19|20)\d\d[ ._-]?\d\d.*"
+    r"\d+|\d+([._-]\d+){2}|\d{3}[a-z_]{5}|(19|20)\d\d[ ._-]?\d\d.*"
     r"|(batch|cam|camera|case|clip|day|fold|lot|part|patient|run|scan|seq"
     r"|sequence|session|set|shoot|slide|subject|take|trip|video|visit|week)[ _-]?(\d+|[a-z]$)",
     re.I,
@@ -47,7 +47,7 @@ def places_of(counts: Mapping[Folders, int], level: ClassLevel | None) -> dict[F
     parts = _without_splits(inner)
     if len(tops := {rest[0] for _, rest in parts.values()}) == 1 and _CONTAINER.fullmatch(tops.pop()) and not level:
         return {}  # A lone `images` is no class.
-    named = {folders: _telling(rest) for folders, (_, rest) in parts.items()}
+    named = {folders: _telling(rest, level) for folders, (_, rest) in parts.items()}
     if level is None:
         _require_plain_classes(named, counts)
     labels = {
@@ -97,8 +97,10 @@ def _without_splits(inner: dict[Folders, Folders]) -> dict[Folders, tuple[str | 
     several, most = len(set(parts.values())) > 1, 2 * len(parts) >= len(tops)
     if several and len(parts) == len(tops) and not any(classes.values()):
         raise InputError(f"the photos in {listing(tops)} are not in class folders; sort them, or give --labels SHEET")
-    sorted_tops = [top for top in parts if any(map(_may_be_class, classes[top]))]
-    if not (sorted_tops and (several or most)):  # Then `train` is a vehicle.
+    names = set[str]().union(*classes.values())
+    if not (
+        (several and names and most) or ((several or most) and any(map(_may_be_class, names)))
+    ):  # Then `train` is a vehicle.
         return {folders: (_part_within(rest), rest) for folders, rest in inner.items()}
 
     for top in parts:  # One folder that no other split has, where the others share their classes, is not a class.
@@ -132,9 +134,10 @@ def _part_within(rest: Folders) -> str | None:
     return next(filter(None, (SPLIT_WORDS.get(name.casefold()) for name in rest[1:2])), None)
 
 
-def _telling(rest: Folders) -> Folders:
-    """The first name, and those below it that could be a class's."""
-    names = (name for name in rest[1:] if not (_is_session(name) or _CONTAINER.fullmatch(name)))
+def _telling(rest: Folders, level: ClassLevel | None) -> Folders:
+    """The first name, and those below it that could be a class's. A number can, if the user says to look there."""
+    names = (name for name in rest[1:] if not _CONTAINER.fullmatch(name))
+    names = (name for name in names if (_may_be_class(name) if level else not _is_session(name)))
     is_split = _part_within(rest) is not None
     return (rest[0], *list(names)[is_split:])
 

@@ -33,14 +33,14 @@ class DeepTiff:
         return self.page.photometric == _WHITE_IS_ZERO
 
     def samples(self) -> Array:
-        """(height, width, channels): grey or RGB, and then any opacity. A float that stands for no data is NaN."""
+        """(height, width, channels): grey or RGB, and then any opacity. A value that stands for no data is NaN."""
         page = self.page
         planes = page.asarray(squeeze=False, maxworkers=1)[:, 0]
         samples = planes[0] if len(planes) == 1 else np.moveaxis(planes[..., 0], 0, -1)
         if page.samplesperpixel == 4 and page.extrasamples == (0,):  # A further band, such as infrared.
             samples = samples[..., :3]
-        if samples.dtype.kind == "f" and "GDAL_NODATA" in page.tags:
-            samples = np.where(samples == page.nodata, np.nan, samples)
+        if samples.dtype not in (np.uint8, np.uint16) and "GDAL_NODATA" in page.tags:
+            samples = np.where(samples == page.nodata, np.float32("nan"), samples)
         return samples
 
 

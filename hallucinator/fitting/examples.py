@@ -18,7 +18,7 @@ def extended(evidence: Classes, more: Mapping[str, Checked]) -> Classes:
     """Each class with `more` joined to it.
 
     A photo has one class. So one that is given under another label than before is a correction, and leaves its
-    earlier class, unless that class is known by nothing else.
+    earlier class. A class that is known by that one photo alone keeps it too, since the user may have slipped.
     """
     if not more:
         return evidence
@@ -32,7 +32,7 @@ def extended(evidence: Classes, more: Mapping[str, Checked]) -> Classes:
     kept = {}
     for (label, each), photos in zip(evidence.items(), by_class[len(more) :], strict=True):
         rest = each.only([row for row, photo in enumerate(photos) if label in claims.get(photo, (label,))])
-        kept[label] = rest if rest.is_any or label in more else each
+        kept[label] = rest if rest.is_any or label in more or len(photos) > 1 else each
     return _joined(kept, more)
 
 

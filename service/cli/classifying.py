@@ -72,7 +72,8 @@ def classify(
     )
     loaded, fitted = teaching.classifier_from(sources, teaching.Loading(model, backbone, bit_depth, device))
     if save is not None:
-        saving.save_without_loss(fitted, save, overwrite=overwrite)
+        is_update = classifier is not None and save.resolve() == classifier.resolve()
+        saving.save_without_loss(fitted, save, overwrite=overwrite or is_update)
     sorter = sorting.Sorter(sort_into, fitted.labels) if sort_into else None
     work = heap.Heap(loaded, fitted, sorter.without_sorted(paths) if sorter else paths, keep_vectors=bool(to_label))
     (_print_json if as_json else _print_lines)(work, work.label(top_k, false_reject_rate), to_label)

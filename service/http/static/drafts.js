@@ -44,7 +44,9 @@ export async function resume() {
     const [drafts, own] = [await earlierDrafts(), sessionStorage.getItem("draft")];
     const draft = own ? drafts.find((each) => each.id === own) : drafts[0];
     await (draft ? restore(draft) : startDraft());
-    if (own && performance.getEntriesByType("navigation")[0]?.type === "reload") replaced = draft?.id;
+    // A tab that was duplicated has the other's session, and must not take that one's draft for its own.
+    if (performance.getEntriesByType("navigation")[0]?.type !== "reload") sessionStorage.removeItem("wrote");
+    if (draft && draft.id === sessionStorage.getItem("wrote")) replaced = draft.id;
     onChange(({ soon }) => (soon ? (timer ??= setTimeout(write, 200)) : write()));
     window.onpagehide = () => timer && write();
   } catch {
@@ -98,13 +100,18 @@ function write() {
   else drafts.put(draft, id);
   if (replaced) drafts.delete(replaced);
   transaction.onabort = warn;
+  sessionStorage.setItem("wrote", id);
   sessionStorage.setItem("draft", id);
 }
 
-// Drop the oldest drafts, and the photos that no draft has.
+// Whether a draft holds anything that the service does not.
+export const isWorthKeeping = ({ work }) => work.unsaved || work.heap.length > 0;
+
+// Drop the oldest drafts, those that are saved first, and the photos that no draft has.
 async function tidy() {
   const [drafts, photos] = stores("readwrite");
-  const latest = (await done(drafts.getAll())).sort((one, other) => other.time - one.time);
+  const rank = (draft) => (draft.id === sessionStorage.getItem("draft") ? 2 : Number(isWorthKeeping(draft)));
+  const latest = (await done(drafts.getAll())).sort((one, other) => rank(other) - rank(one) || other.time - one.time);
   for (const old of latest.splice(MOST_DRAFTS)) drafts.delete(old.id);
   const wanted = new Set(latest.flatMap((draft) => allPhotos(draft.work).map((key) => `${[draft.backbone, key]}`)));
   for (const key of await done(photos.getAllKeys())) if (!wanted.has(`${key}`)) photos.delete(key);

@@ -1,7 +1,7 @@
 // Files as they arrive from a drop, a paste or a chooser: lists of { file, path }.
 
 const PHOTO = /\.(jpe?g|jpe|jfif|png|webp|tiff?|bmp|gif|hei[cf]|avif|p[bgpn]m|jp2|j2k)$/i;
-const SPLIT = /^(train(ing)?|test(ing)?|val(id(ation)?)?)$/i;
+const SPLIT = /(^|[ _-])(train(ing)?|test(ing)?|val(id(ation)?)?)(set)?([\d _-]|$)/i;
 
 export const chosen = (files) =>
   wanted([...files].map((file) => ({ file, path: file.webkitRelativePath || file.name })));
@@ -29,16 +29,13 @@ function wanted(found) {
     .sort((one, other) => compare(one.path, other.path));
 }
 
-// The photos by class. A folder that holds all the class folders, and `train` or `test`, name no class.
+// The photos by class, or by "" if they are in none. A folder around all the others names no class, nor does a split's.
 export function byClass(found) {
-  const foldersOf = ({ path }) =>
-    path
-      .split("/")
-      .slice(0, -1)
-      .filter((name, at, all) => at === all.length - 1 || !SPLIT.test(name));
-  const places = found.map(foldersOf);
-  let depth = 0;
-  while (places.every((each) => each[depth] === places[0][depth]) && places.some((each) => each.length > depth + 1))
-    depth++;
-  return Map.groupBy(found, (_, number) => places[number][depth] ?? "");
+  const above = found.map(({ path }) => path.split("/").slice(0, -1));
+  const splits = new Set(above.flatMap((folders) => folders.slice(0, -1)).filter((name) => SPLIT.test(name)));
+  const isSplit = (name, at, all) => splits.has(name) || (splits.size && SPLIT.test(name) && !splits.has(all[at - 1]));
+  let places = above.map((folders) => folders.filter((...each) => !isSplit(...each)));
+  const tops = () => new Set(places.filter((each) => each.length).map(([top]) => top));
+  while (tops().size === 1 && places.some((each) => each.length > 1)) places = places.map((each) => each.slice(1));
+  return Map.groupBy(found, (_, number) => places[number][0] ?? "");
 }

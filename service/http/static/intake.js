@@ -8,6 +8,7 @@ import { addClass, allPhotos, changed, classNamed, hasEvidence, keyOf, place, wo
 const AT_ONCE = 8;
 const LANES = 2;
 const LARGEST_HEAP = 20000;
+const LARGEST_CLASS = 1000;
 
 export const originals = new WeakMap(); // A photo's file, for a larger view than its thumbnail, until the next reload.
 export let job = null; // While photos are being read: { waiting, done, total, faults, known, stop }.
@@ -20,6 +21,9 @@ export function addFiles(found, target = null) {
       `The heap holds at most ${counted(LARGEST_HEAP, "photo")}. Sort it in parts, or use the command line.`,
     );
   }
+  if (target && target.photos.length + found.length > LARGEST_CLASS) {
+    return complain(`“${target.label}” can have ${LARGEST_CLASS} photos at most. Choose a few dozen, which is plenty.`);
+  }
   enqueue(found.map((each) => ({ ...each, target })));
 }
 
@@ -27,7 +31,11 @@ export function addClassFolders(found) {
   if (!found.length) return addFiles(found);
   const busy = new Set(job?.targets);
   work.classes = work.classes.filter((each) => hasEvidence(each) || busy.has(each) || !/^Class \d+$/.test(each.label));
-  for (const [label, files] of byClass(found)) addFiles(files, classNamed(label) ?? addClass(label ? { label } : {}));
+  const classes = byClass(found);
+  const loose = classes.size > 1 && classes.get("");
+  if (loose) classes.delete("");
+  for (const [label, files] of classes) addFiles(files, classNamed(label) ?? addClass(label ? { label } : {}));
+  if (loose) addFiles(loose); // Photos that lie beside the class folders are there to be sorted.
   changed({ soon: true });
 }
 
@@ -43,7 +51,7 @@ function enqueue(items) {
   job.targets.push(items[0].target);
   job.total += items.length;
   if (isNew) run(job);
-  redraw({ notice: null });
+  redraw();
 }
 
 async function run(own) {

@@ -73,6 +73,12 @@ def test_holes_and_hot_pixels_leave_the_rest_alone(hole):
     assert_looks_like(tiff(samples), expected, Preprocessing(64))
 
 
+def test_a_geotiffs_no_data_value_is_black():
+    samples, expected = GREY.astype(np.int16), GREY.copy()
+    samples[9:20], expected[9:20] = -32768, 0
+    assert_looks_like(tiff(samples, extratags=[(42113, "s", 0, "-32768")]), expected)
+
+
 @pytest.mark.parametrize("format", ["PNG", "WEBP", "JPEG"])
 @pytest.mark.parametrize("exif", [b"garbage", b"Exif\0\0II*\0\xff\xff\xff\xff", b"Exif\0\0XX*\0\x08\0\0\0"])
 @pytest.mark.filterwarnings("ignore:Corrupt EXIF")

@@ -44,6 +44,8 @@ def lay_out(root, patterns):
         ("{car,train,bullet_train,test_tube}", {"car": 1, "train": 1, "bullet_train": 1, "test_tube": 1}, 0),
         ("{car,train}/{day1,day2}", {"car": 2, "train": 2}, 0),
         ("{a,b}/{2024-05-01,batch_2,100CANON,images}", {"a": 4, "b": 4}, 0),
+        ("{train,test}/{0-10,part_b}", {"0-10": 2, "part_b": 2}, 2),
+        ("doses/{0.125mg,10-20}", {"0.125mg": 1, "10-20": 1}, 0),
         ("only/{day1,day2}", {"only": 2}, 0),
         ("{a,b}/{0,1}.{jpg,png}", {"a": 2, "b": 2}, 0),
         ("{a,b}/0.jpg {a,b}/0_mask.png", {"a": 1, "b": 1}, 0),
@@ -94,6 +96,9 @@ def test_what_was_understood_is_said(tmp_path, caplog):
     [
         "file_name,label\n007.jpg,cat\n8.jpg,dog\n",
         "007.jpg,cat\n8.jpg,dog\n",
+        "id,image_id,label\n8,7,cat\n7,8,dog\n",
+        "id,label,x\nzed,cow,1\n7,cat,1\n8,dog,1\n",
+        "file,label\ntest/9.jpg,cow\ntrain/007.jpg,cat\ntrain/8.jpg,dog\n",
         "gone.jpg cat\n007.jpg cat\n8.jpg dog\n",
         ",id,breed\n8,7,cat\n7,8,dog\n",
         "Our photos;;\nwidth;Class;path\n96;cat;C:\\data\\train\\007.JPG\n96;dog;C:\\data\\train\\8.jpg\n",
@@ -109,8 +114,15 @@ def test_labels_come_from_a_sheet(tmp_path, text):
         assert (folder.paths, folder.classes) == (["train/007.jpg", "train/8.jpg"], ["cat", "dog"])
 
 
+def test_other_sheets_beside_the_photos_are_not_taken_for_labels(tmp_path):
+    (lay_out(tmp_path, "{1,2}.jpg") / "train.csv").write_text("file,label\n1.jpg,cat\n")
+    (tmp_path / "test.csv").write_text("file,width\n2.jpg,96\n")
+    (tmp_path / "answers.csv").write_text("path,label,probability,unknown\n2.jpg,dog,0.6,true\n")
+    assert scan(tmp_path).classes == ["cat"]
+
+
 def test_a_sheets_split_column_holds_photos_out(tmp_path):
-    (lay_out(tmp_path, "{1,2,3}.jpg") / "s.csv").write_text("file,split,kind\n1,train,Cat\n2,test,cat\n3,train,cat\n")
+    (lay_out(tmp_path, "{1,2,3}.jpg") / "s.csv").write_text("file,split,kind\n1,train,Cat\n2,test,cat\n3,,cat\n")
     folder = scan(tmp_path)
     assert (folder.classes, folder.held_out) == (["cat"] * 3, [False, True, False])
 

@@ -42,13 +42,15 @@ def test_extending_keeps_attributes_and_adds_a_shot_to_a_base_class(model, world
     assert model.update(extended, forget=[each["id"] for each in extended.examples()]).labels == classifier.labels
 
 
-def test_a_photo_given_under_another_label_leaves_its_class_unless_that_would_empty_it(plain, taught, world):
+def test_a_photo_given_under_another_label_leaves_its_class_unless_it_is_the_only_one(plain, taught, world):
     assert shots(plain.update(taught, extend={"b": Evidence(features=world.sample(0, 3)[0])})) == {
         "a": 2,
         "b": 4,
         "c": 3,
     }
-    assert shots(plain.update(taught, extend={"b": Evidence(features=world.sample(0, 3))})) == {"a": 3, "b": 6, "c": 3}
+    assert shots(plain.update(taught, extend={"b": Evidence(features=world.sample(0, 3))})) == {"b": 6, "c": 3}
+    lone = Evidence(features=world.sample(5, 1))
+    assert plain.update(plain.fit({"a": lone}), extend={"b": lone}).labels == ["a", "b"]
     assert plain.update(taught, extend={"a": Evidence(features=world.sample(0, 3))}).examples() == taught.examples()
 
 

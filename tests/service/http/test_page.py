@@ -120,9 +120,11 @@ def taught(tab):
 
 def test_photos_come_from_folders_drops_pastes_and_the_camera(tab, tmp_path):
     for name in (DISC, SQUARE):
-        shutil.copytree(tab.images / name, tmp_path / "set/train" / name)
+        shutil.copytree(tab.images / name, tmp_path / "set/seg_train" / name)
+    (tmp_path / "set/test").mkdir()
+    shutil.copy(tab.photos("plain_blue_disc", 3)[0], tmp_path / "set/test")
     for junk in ("._000.png", "Thumbs.db"):
-        (tmp_path / "set/train" / DISC / junk).write_text("not a photo")
+        (tmp_path / "set/seg_train" / DISC / junk).write_text("not a photo")
     tab.page.get_by_label("Add class folders").set_input_files(tmp_path / "set")
     expect(tab.cards.locator(".tile")).to_have_count(24)
     assert [card.get_attribute("aria-label") for card in tab.cards.all()] == [SQUARE, DISC]
@@ -136,7 +138,7 @@ def test_photos_come_from_folders_drops_pastes_and_the_camera(tab, tmp_path):
     new.get_by_role("button", name="Camera").click()
     tab.click("Take a photo")
     expect(new.locator(".tile")).to_have_count(3)
-    expect(tab.panel.locator(".tile")).to_have_count(1)
+    expect(tab.panel.locator(".tile")).to_have_count(2)
 
 
 def test_a_correction_changes_the_rest_and_embeds_nothing_again(taught):
@@ -217,6 +219,8 @@ def test_a_reload_keeps_unsaved_work_and_a_removed_class_comes_back(taught, visi
     tab.click("Undo")
     tab.settle()
     other = visit(server.url)
+    other.settle()
+    other.page.reload()
     other.cards.nth(1).get_by_label("Class name").fill("renamed elsewhere")
     other.settle()
     for each, label in ((tab, "square"), (other, "renamed elsewhere")):

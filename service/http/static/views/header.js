@@ -1,6 +1,6 @@
 // The top of the page: saving, opening and downloading, and the progress of photos that are being read.
 
-import { discard, earlierDrafts, restore, startDraft } from "../drafts.js";
+import { discard, earlierDrafts, isWorthKeeping, restore, startDraft } from "../drafts.js";
 import { cancel, job } from "../intake.js";
 import { h } from "../render.js";
 import { downloadAnswers } from "../sheets.js";
@@ -87,7 +87,7 @@ async function showStored() {
   let stored, drafts;
   const list = async () => {
     [stored, drafts] = await Promise.all([listStored(), earlierDrafts()]);
-    drafts = drafts.filter((draft) => draft.work.unsaved || draft.work.heap.length);
+    drafts = drafts.filter(isWorthKeeping);
     redraw();
   };
   const thenList = (action) => () => action().finally(list);
