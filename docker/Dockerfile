@@ -13,6 +13,6 @@ RUN pip install --no-cache-dir "/src[text]" \
 
 USER app
 WORKDIR /state
-ENV HF_HOME=/state/huggingface PYTHONUNBUFFERED=1
+ENV HF_HOME=/state/huggingface HALLUCINATE_CACHE=/state/prepared PYTHONUNBUFFERED=1
 EXPOSE 8000
 CMD ["step", "serve"]

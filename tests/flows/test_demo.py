@@ -8,6 +8,7 @@ import subprocess
 import pytest
 import yaml
 
+from extractor.photos.synthetic import draw_data_set
 from tests.helpers import ROOT, environment, started
 
 SERVICES = yaml.safe_load((ROOT / "docker-compose.yml").read_text())["services"]
@@ -33,6 +34,9 @@ def written(state):
 def test_the_demo_prints_scores_and_a_curl_line_that_works_and_compose_redoes_none_of_it(tmp_path):
     if not shutil.which("curl"):
         pytest.skip("no curl on PATH")
+    draw_data_set(
+        tmp_path / "demo", photos_per_class=20
+    )  # The demo keeps images that are there, and fewer are quicker.
     with started(
         ["hallucinate", "demo", "-o", tmp_path / "demo", "--port", 0], environment(HF_HUB_OFFLINE=1)
     ) as server:

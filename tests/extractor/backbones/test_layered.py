@@ -3,7 +3,10 @@ import pytest
 import torch
 
 from extractor.backbones.backbone import Backbone
+from extractor.backbones.loading import network_of
+from extractor.backbones.networks import Embedder
 from extractor.backbones.spec import BackboneChoice
+from extractor.photos.decoding import decode
 from hallucinator import Evidence, Model
 from tests.helpers import picture
 
@@ -29,7 +32,12 @@ def test_the_fingerprint_and_the_vectors_are_those_that_stored_files_rely_on(mod
         "best-siglip-dinov2": ("best-siglip-dinov2/224px-crop@f825e4ad1fe6", [0.013, 0.13, -0.389, -0.088]),
     }[model.summary()["backbone"]]
     assert model.fingerprint == fingerprint
-    vector = model.embed(picture(0))[0]
+    spec = model.encoders.spec
+    vector = Embedder(network_of(spec, {}), spec.preprocessing)(
+        torch.tensor(decode(picture(0), spec.preprocessing))[None]
+    )
+    vector = vector[0].numpy()
+    assert vector @ model.embed(picture(0))[0] > 0.99  # A CPU computes it in eight bits.
     np.testing.assert_allclose(
         [part @ np.cos(np.arange(len(part))) for part in np.split(vector, 4)], expected, atol=5e-3
     )

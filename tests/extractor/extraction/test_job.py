@@ -86,7 +86,7 @@ def test_an_unreadable_photo_is_listed_and_gives_no_row_anothers_vector(job, tmp
     assert_same(cache, whole)
     for name in "xy":
         (tmp_path / f"images/a/{name}.jpg").touch()
-    with pytest.raises(InputError, match=r"3 of the 15 photos .* are unreadable, such as a/x\.jpg"):
+    with pytest.raises(InputError, match=r"3 of the 15 photos are unreadable, such as .*a/x\.jpg"):
         job()
 
 

@@ -20,7 +20,7 @@ from data_cache.common.devices import cores
 from data_cache.common.errors import InputError
 from extractor.photos import batches
 from extractor.photos.preprocessing import Preprocessing
-from hallucinator import Model
+from hallucinator.encoders import Encoders
 from service.http import limits
 from service.http.bodies import Body
 from service.http.parsing import UnreadVectors, parse_json
@@ -206,14 +206,14 @@ def test_a_head_without_end_is_refused(local):
 def test_work_stops_when_its_client_hangs_up_and_waiting_work_never_starts(local, monkeypatch):
     started, decoded, gone, photo = [], [], threading.Event(), encoded(picture())
 
-    def embed(_, images):
+    def embed(_, images, thumbnails):
         started.append(images)
         for batch in batches.in_threads(images, Preprocessing(8), 1, 1):
             decoded.append(batch)
             gone.wait(60)
             time.sleep(0.01)
 
-    monkeypatch.setattr(Model, "embed", embed)
+    monkeypatch.setattr(Encoders, "embed_examples", embed)
     running = [post(local, "/embed", {"images": [b64(photo)] * 500}) for _ in range(cores())]
     wait_for(lambda: len(decoded) == cores())
     with post(local, "/embed", {"images": [b64(photo)]}):

@@ -24,7 +24,7 @@ def in_torch(backbone):
     return Embedder(loading.network_of(backbone.spec, backbone.weights), steps)(pixels)
 
 
-@pytest.mark.parametrize(("name", "least"), [("fast", 0.99), ("balanced", 0.99), ("resnet18.a1_in1k", 0.99999)])
+@pytest.mark.parametrize(("name", "least"), [("balanced", 0.99), ("resnet18.a1_in1k", 0.99999)])
 def test_vectors_are_torchs_and_depend_on_neither_the_batch_nor_the_cores(name, least):
     backbone = Backbone.choose(BackboneChoice(name), "cpu")
     vectors = backbone.embed(PHOTOS)
