@@ -7,8 +7,6 @@ from hallucinator.core.networks import Seed
 from hallucinator.core.support import Hallucination, Support
 from hallucinator.recipes.head import HeadSettings, fit_head
 
-_MANY_CLASSES = 200
-
 
 class Generating:
     """The `Recipe` methods that follow from `generate` and the head's settings."""
@@ -29,7 +27,7 @@ class Generating:
 
     def fit(self, support: Support, n_synthetic: int | None = None, seed: int = 0) -> tuple[Tensor, Tensor]:
         """The head, fitted on real and hallucinated features."""
-        n = _affordable(self.n_synthetic, len(support.counts)) if n_synthetic is None else n_synthetic
+        n = self.n_synthetic if n_synthetic is None else n_synthetic
         return fit_head(support, self.generate(support, n, seed), self.head_settings)
 
     def hallucinate(self, support: Support, n: int, seed: Seed) -> Tensor:
@@ -42,12 +40,3 @@ class Generating:
 
     def resemblance(self, support: Support) -> None:
         """Calibration on validation classes gives a trained recipe its test for unknown photos."""
-
-
-def _affordable(usual: int, n_classes: int) -> int:
-    """The head costs features times classes squared. So with many classes each gets fewer, down to one pair."""
-    return (
-        usual
-        if n_classes <= _MANY_CLASSES
-        else min(usual, 2 * max(1, int(usual * (_MANY_CLASSES / n_classes) ** 2 / 2)))
-    )

@@ -66,6 +66,17 @@ def test_a_first_version_model_can_be_saved_anew(answers, tmp_path):
     np.testing.assert_allclose(refitted.predict_proba(answers["queries"]), answers["tuned"], atol=1e-3)
 
 
+def test_examples_and_frequencies_open_whole_and_older_examples_have_ids():
+    classifier = Classifier.load(V2 / "classifier-with-examples")
+    listed = [(each["id"], each["label"], each["name"], each["thumbnail"]) for each in classifier.examples()]
+    assert listed == [("0123456789ab", "a", "é.jpg", b"\xff\xd8\xffa"), ("ba9876543210", "b", None, None)]
+    assert classifier.options.frequencies == {"a": 0.9}
+    assert classifier.shift[0] - classifier.shift[1] == pytest.approx(np.log(9) * classifier.temperature)
+    older = Classifier.load(V1 / "classifier").examples()
+    assert len({each["id"] for each in older} - {None}) == len(older) > 0
+    assert not any(each["name"] or each["thumbnail"] for each in older)
+
+
 def test_second_version_files_give_the_same_answers():
     stored = json.loads((V2 / "answers.json").read_text())
     model, queries, cache = Model.load(V2 / "model"), stored["queries"], read_cache(V2 / "extracted.h5")

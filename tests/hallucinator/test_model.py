@@ -82,6 +82,14 @@ def test_adding_and_removing_classes_equals_fitting_afresh(model, evidence, quer
         model.update(changed, remove=["gone"])
 
 
+def test_very_many_classes_get_fewer_synthetic_features_and_the_same_answers(model, world):
+    evidence = {str(n): Evidence(features=world.sample(n % 40, 1 + n // 40)) for n in range(480)}
+    queries = np.concatenate([world.sample(n, 20) for n in range(40)])
+    usual, pair, full = (model.fit(evidence, n_synthetic=n).logits(queries) for n in (None, 2, 20))
+    np.testing.assert_array_equal(usual, pair)
+    assert (usual.argmax(1) % 40 == full.argmax(1) % 40).mean() > 0.9
+
+
 def test_base_classes_can_be_added_to_removed_and_outlive_their_model(model, cache, world):
     name = model.base_classes[0]
     plain = model.fit({}, include_base=True)

@@ -20,6 +20,7 @@ from hallucinator.recipes.tuned.settings import PriorSettings, ShotSettings, Tun
 from hallucinator.recipes.tuned.spread import Spread
 
 _PULL_SHARPNESS = 15.0
+_MANY_CLASSES = 200
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +41,13 @@ class Tuned(Generating, Record, tag="Tuned"):
     def head_settings(self) -> HeadSettings:
         """The head's settings."""
         return self.settings.head
+
+    def fit(self, support: Support, n_synthetic: int | None = None, seed: int = 0) -> tuple[Tensor, Tensor]:
+        """The head costs features times classes squared. So with many classes each gets fewer, down to one pair."""
+        if n_synthetic is None and (n_classes := len(support.counts)) > _MANY_CLASSES:
+            pairs = int(self.n_synthetic * (_MANY_CLASSES / n_classes) ** 2 / 2)
+            n_synthetic = 2 * max(1, pairs)
+        return super().fit(support, n_synthetic, seed)
 
     def generate(self, support: Support, n: int, seed: Seed) -> Hallucination:
         """Unit features about each centre: AFHN's spread for a class with shots, else ZSML's."""
