@@ -49,7 +49,7 @@ def deep_tiff(file: IO[bytes]) -> DeepTiff | None:
     file.seek(0)
     is_canons = file.read(11)[8:] == b"CR\2"
     file.seek(0)
-    page = tifffile.TiffFile(file, name="photo.tif", _multifile=False).pages.first
+    page = tifffile.TiffFile(file, name="photo.tif").pages.first
     is_preview = page.is_reduced and bool(page.subifds)
     if is_canons or is_preview or page.is_dng or page.photometric in _SENSOR_DATA:
         raise InputError(RAW)
