@@ -1,5 +1,6 @@
 """What the benchmarks share: timing, servers to time, and embedded photo sets."""
 
+import argparse
 import http.client
 import io
 import re
@@ -57,6 +58,15 @@ def photo_sets(folder: Path, backbone: str, work: Path) -> dict[str, Cache]:
         extract(images, path := work / backbone / f"{images.parent.name}.h5", backbone=backbone)
         caches[images.parent.name] = read_cache(path)
     return caches
+
+
+def sets_parser(description: str | None, draws: int) -> argparse.ArgumentParser:
+    """The arguments of a benchmark that draws episodes from `photo_sets`."""
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("sets", type=Path)
+    parser.add_argument("--work", type=Path, required=True)
+    parser.add_argument("--draws", type=int, default=draws)
+    return parser
 
 
 def descriptions_of(folder: Path) -> dict[str, dict[str, str]]:

@@ -7,12 +7,11 @@ and all its other photos are classified. The other sets' photos are the stranger
 as the backbone's usual output alone. Everything of ours goes through the public `Model` and `Classifier`.
 """
 
-import argparse
 from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
-from common import calibration_error, photo_sets, seconds
+from common import calibration_error, photo_sets, seconds, sets_parser
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import balanced_accuracy_score
 from sklearn.preprocessing import normalize
@@ -106,11 +105,8 @@ def report(folder: Path, backbone: str, work: Path, draws: int, augment_draws: i
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("sets", type=Path)
-    parser.add_argument("--work", type=Path, required=True)
+    parser = sets_parser(__doc__, draws=40)
     parser.add_argument("--backbone", action="append")
-    parser.add_argument("--draws", type=int, default=40)
     parser.add_argument("--augment-draws", type=int, default=10, help="These take most of the time.")
     arguments = parser.parse_args()
     for backbone in arguments.backbone or SHORT_NAMES:

@@ -11,12 +11,10 @@ The last table leaves one class untaught, and counts how often the first round h
 as many photos again, from the other sets. Intervals are 95%, over the draws from these same photos.
 """
 
-import argparse
 from collections.abc import Callable
-from pathlib import Path
 
 import numpy as np
-from common import photo_sets, seconds
+from common import photo_sets, seconds, sets_parser
 
 from data_cache.cache.contents import Cache
 from data_cache.cache.splits import shuffled_ranks
@@ -133,11 +131,8 @@ def report(model: Model, caches: dict[str, Cache], draws: int) -> None:
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("sets", type=Path)
-    parser.add_argument("--work", type=Path, required=True)
+    parser = sets_parser(__doc__, draws=40)
     parser.add_argument("--backbone", default="balanced")
-    parser.add_argument("--draws", type=int, default=40)
     arguments = parser.parse_args()
     sets = photo_sets(arguments.sets, arguments.backbone, arguments.work)
     report(Model.pretrained(arguments.backbone), sets, arguments.draws)

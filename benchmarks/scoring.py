@@ -9,14 +9,12 @@ penalty gives the least held-out log loss on the labels as given. Planted near-d
 each photo, taught or fresh, gains two versions, at a tenth of its class's usual distance.
 """
 
-import argparse
 import time
 from collections import defaultdict
-from pathlib import Path
 
 import numpy as np
 from cleanlab.filter import find_label_issues
-from common import photo_sets
+from common import photo_sets, sets_parser
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
 from sklearn.model_selection import StratifiedKFold, cross_val_predict
@@ -157,11 +155,8 @@ def report_time(model: Model) -> None:
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("sets", type=Path)
-    parser.add_argument("--work", type=Path, required=True)
+    parser = sets_parser(__doc__, draws=20)
     parser.add_argument("--backbone", default="balanced")
-    parser.add_argument("--draws", type=int, default=20)
     parser.add_argument("--swaps", type=int, default=3)
     arguments = parser.parse_args()
     pretrained = Model.pretrained(arguments.backbone)

@@ -98,9 +98,9 @@ def _without_splits(inner: dict[Folders, Folders]) -> dict[Folders, tuple[str | 
     if several and len(parts) == len(tops) and not any(classes.values()):
         raise InputError(f"the photos in {listing(tops)} are not in class folders; sort them, or give --labels SHEET")
     names = set[str]().union(*classes.values())
-    if not (
-        (several and names and most) or ((several or most) and any(map(_may_be_class, names)))
-    ):  # Then `train` is a vehicle.
+    plainly_split = several and most and bool(names)
+    probably_split = (several or most) and any(map(_may_be_class, names))
+    if not (plainly_split or probably_split):  # Then `train` is a vehicle.
         return {folders: (_part_within(rest), rest) for folders, rest in inner.items()}
 
     for top in parts:  # One folder that no other split has, where the others share their classes, is not a class.
@@ -173,7 +173,8 @@ def _spelt_alike(places: dict[Folders, Place]) -> dict[Folders, Place]:
     for part in ("train", "val", "test", None):
         own, matcher = {place.label for place in places.values() if place.part == part}, Matcher(known)
         found = {label: matcher.find(label) for label in own}
-        unique = {label: name for label, name in found.items() if name and list(found.values()).count(name) == 1}
+        claims = Counter(found.values())
+        unique = {label: name for label, name in found.items() if name and claims[name] == 1}
         spelling |= {Place(label, part): unique.get(label, label) for label in own}
         known |= {unique.get(label, label) for label in own}
     return {folders: Place(spelling[place], place.part) for folders, place in places.items()}

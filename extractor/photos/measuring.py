@@ -35,12 +35,15 @@ def stored_ranges(paths: Iterable[Path]) -> Ranges:
 
 
 def _samples(path: Path, *, wide_only: bool = False) -> Array | None:
-    """A deep file's samples. Other files are passed over by their first bytes, or by their header."""
+    """A deep file's samples. Other files are passed over by their first bytes, or by their header.
+
+    So a TIFF is decoded for its depth or for its range, and not for both.
+    """
     with suppress(OSError, InputError), path.open("rb") as file:
         head = file.read(25)
         is_deep_png = head.startswith(b"\x89PNG") and head[24:] == b"\x10"
         if head.startswith(_MAY_BE_WIDE) or (not wide_only and (is_deep_png or head.startswith(_MAY_BE_DEEP))):
             with opened(file) as image:
-                if not (wide_only and isinstance(image, tiff.DeepTiff) and image.page.dtype in ("uint8", "uint16")):
+                if not isinstance(image, tiff.DeepTiff) or wide_only == (image.page.dtype not in ("uint8", "uint16")):
                     return samples_of(image, path.read_bytes() if is_deep_png else None)
     return None

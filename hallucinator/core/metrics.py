@@ -1,9 +1,18 @@
 """Accuracies as the zero-shot and few-shot literature counts them."""
 
 from collections.abc import Sequence
+from typing import SupportsFloat
 
 import torch
 from torch import Tensor
+
+Z_95 = 1.96
+"""Half the width of a 95% interval, in standard errors."""
+
+
+def percent(share: SupportsFloat) -> float:
+    """A share as results give it."""
+    return round(100 * float(share), 2)
 
 
 def per_class_accuracy(hits: Tensor, targets: Tensor) -> Tensor:

@@ -1,6 +1,5 @@
 """What every report shares: the page around it, its plots' style, and how it is written."""
 
-import base64
 import io
 from importlib.resources import files
 from pathlib import Path
@@ -11,6 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from data_cache.common.atomic import check_replaceable, write_bytes
+from data_cache.common.data_urls import data_url
 
 ACCENT = "#4f46e5"
 
@@ -35,8 +35,3 @@ def plot_url(axes: Axes) -> str:
     buffer = io.BytesIO()
     axes.figure.savefig(buffer, format="svg", metadata={"Date": None})  # type: ignore[union-attr]
     return data_url("image/svg+xml", buffer.getvalue())
-
-
-def data_url(kind: str, data: bytes) -> str:
-    """A file's contents as an address."""
-    return f"data:{kind};base64,{base64.b64encode(data).decode()}"

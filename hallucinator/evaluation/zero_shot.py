@@ -8,7 +8,7 @@ from torch import Tensor
 
 from hallucinator.core.base_classes import Base
 from hallucinator.core.labelled import LabelledSet
-from hallucinator.core.metrics import harmonic_mean, per_class_accuracy, seen_and_unseen
+from hallucinator.core.metrics import harmonic_mean, per_class_accuracy, percent, seen_and_unseen
 from hallucinator.core.support import Support
 from hallucinator.evaluation.baselines import Scorer, generalised_logits
 from hallucinator.fitting.fitter import Fitter
@@ -85,13 +85,9 @@ def _with_base(base: Base, support: Support) -> Support:
 
 
 def _accuracy(logits: Tensor, targets: Tensor) -> float:
-    return _percent(per_class_accuracy(logits.argmax(1) == targets, targets))
+    return percent(per_class_accuracy(logits.argmax(1) == targets, targets))
 
 
 def _generalised(logits: Tensor, targets: Tensor, is_seen: Tensor) -> dict[str, float]:
     seen, unseen = seen_and_unseen(logits, targets, is_seen, logits.new_zeros(1))
-    return {"unseen": _percent(unseen), "seen": _percent(seen), "H": _percent(harmonic_mean(seen, unseen))}
-
-
-def _percent(share: Tensor) -> float:
-    return round(100 * float(share), 2)
+    return {"unseen": percent(unseen), "seen": percent(seen), "H": percent(harmonic_mean(seen, unseen))}

@@ -21,16 +21,16 @@ def score_folder(folder: PhotoFolder, taught: Sources, loading: Loading, report:
 
     Where the folder has a test part, only that is scored. Otherwise it is cross-validated.
     """
-    seed = taught.seed
+    seed, training_part = taught.seed, _part(folder, held_out=False)
     if taught.saved or taught.has_evidence or taught.include_base:
         model, classifier = classifier_from(taught, loading)
     else:
         model, classifier = loading.suited_to(folder).model(), None
     # A training part that lacks some classes, such as one of good parts alone, cannot teach for the test part.
-    if any(folder.held_out) and (classifier or set(_part(folder, held_out=False).classes) == set(folder.classes)):
+    if any(folder.held_out) and (classifier or set(training_part.classes) == set(folder.classes)):
         log.info("Scoring the test part of %s", folder.root)
         if classifier is None:
-            shots = embed_classes(model, _part(folder, held_out=False))
+            shots = embed_classes(model, training_part)
             classifier = model.fit(
                 {label: Evidence(features=each.features) for label, each in shots.items()}, seed=seed
             )

@@ -23,9 +23,9 @@ def write_sheet(path: Path, answers: Iterable[Answer]) -> None:
     with replacing(path) as draft, draft.open("w", encoding="utf-8-sig", errors="backslashreplace", newline="") as file:
         (sheet := csv.writer(file)).writerow(_COLUMNS)
         for photo, found in answers:
-            first, second = ([_text(each["label"]), f"{each['probability']:.4f}"] for each in (found["top"] * 2)[:2])
-            unknown = str(found["unknown"]).lower()
-            sheet.writerow([_text(str(photo)), *first, unknown, *(second if len(found["top"]) > 1 else ("", ""))])
+            first, *others = ([_text(each["label"]), f"{each['probability']:.4f}"] for each in found["top"][:2])
+            second = others[0] if others else ["", ""]
+            sheet.writerow([_text(str(photo)), *first, str(found["unknown"]).lower(), *second])
 
 
 def _text(cell: str) -> str:

@@ -5,10 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from data_cache.common.vectors import Array
+from hallucinator.core.metrics import Z_95, percent
 from hallucinator.scoring.results import ClassScore, Confusion, Finding
 from hallucinator.scoring.rows import Rows
-
-_Z = 1.96
 
 
 @dataclass(frozen=True)
@@ -80,10 +79,5 @@ def class_scores(confusion: Confusion) -> list[ClassScore]:
 
 def wilson(share: float, n: float) -> list[float]:
     """Wilson's 95% interval, in percent, of a share of `n` independent trials."""
-    middle, half = share + _Z**2 / (2 * n), _Z * np.sqrt(share * (1 - share) / n + (_Z / (2 * n)) ** 2)
-    return [percent(end / (1 + _Z**2 / n)) for end in (max(0, middle - half), middle + half)]
-
-
-def percent(share: float) -> float:
-    """A share as the result gives it."""
-    return round(100 * float(share), 2)
+    middle, half = share + Z_95**2 / (2 * n), Z_95 * np.sqrt(share * (1 - share) / n + (Z_95 / (2 * n)) ** 2)
+    return [percent(end / (1 + Z_95**2 / n)) for end in (max(0, middle - half), middle + half)]

@@ -3,7 +3,8 @@
 import numpy as np
 
 from data_cache.common.vectors import Array
-from hallucinator.scoring.answers import Answers, percent
+from hallucinator.core.metrics import percent
+from hallucinator.scoring.answers import Answers
 from hallucinator.scoring.folds import Folds
 from hallucinator.scoring.results import Curve, Point
 

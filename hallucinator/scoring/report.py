@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from hallucinator.evaluation.page import ACCENT, data_url, new_axes, plot_url, write_page
+from data_cache.common.data_urls import data_url
+from hallucinator.evaluation.page import ACCENT, new_axes, plot_url, write_page
 from hallucinator.scoring.results import Confusion, Point, Scores
 
 _MOST_PHOTOS = 36

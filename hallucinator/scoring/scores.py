@@ -11,10 +11,11 @@ from data_cache.common.names import Matcher, canonical
 from data_cache.common.torch_state import own_settings
 from data_cache.common.vectors import Array
 from hallucinator.classifier import Classifier, FitOptions
+from hallucinator.core.metrics import percent
 from hallucinator.evidence import Checked, check_labels
 from hallucinator.model import Model
 from hallucinator.scoring import notes
-from hallucinator.scoring.answers import Answers, class_scores, percent, wilson
+from hallucinator.scoring.answers import Answers, class_scores, wilson
 from hallucinator.scoring.curve import learning_curve
 from hallucinator.scoring.duplicates import SAME, near_copies
 from hallucinator.scoring.folds import Folds

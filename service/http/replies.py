@@ -1,6 +1,5 @@
 """Encoding replies. A large one is encoded while it is sent, so it is never whole in memory and holds up nobody."""
 
-import base64
 import io
 import zipfile
 from collections.abc import Iterable, Iterator, Mapping
@@ -12,6 +11,7 @@ import orjson
 from fastapi import Response
 from fastapi.responses import StreamingResponse
 
+from data_cache.common.data_urls import data_url
 from data_cache.common.vectors import Array
 
 NPZ = "application/x-npz"
@@ -30,7 +30,7 @@ def json_reply(content: Any, status: int = 200, headers: Mapping[str, str] | Non
 
 def jpeg_url(data: bytes | None) -> str | None:
     """A thumbnail as text that an `<img>` shows, and that a request takes back."""
-    return f"data:image/jpeg;base64,{base64.b64encode(data).decode()}" if data else None
+    return data_url("image/jpeg", data) if data else None
 
 
 def error_reply(status: int, detail: str, headers: Mapping[str, str] | None = None) -> Response:
